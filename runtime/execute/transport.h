@@ -26,6 +26,13 @@ bool transport_takes_device_memory(void);
 /// Joins the ranks that a launcher started. Returns NULL on failure.
 Transport *transport_open(Problem *problem);
 
+/// Joins the ranks of an application's communicator, given as its Fortran handle. MPI's lifetime
+/// stays the application's. Returns NULL on failure.
+Transport *transport_open_on(int communicator, Problem *problem);
+
+/// Whether MPI has been started and not yet ended.
+bool transport_is_running(void);
+
 /// Accepts NULL.
 void transport_close(Transport *transport);
 

@@ -23,6 +23,7 @@ typedef struct {
 
 struct Transport {
   MPI_Comm comm;
+  bool started_mpi; ///< False inside an application, whose MPI it is.
   int rank, size;
   int epoch, sequences;
   int *next_sequence; ///< For each peer: receiving, then sending.
@@ -45,15 +46,9 @@ bool transport_takes_device_memory(void) {
 #endif
 }
 
-Transport *transport_open(Problem *problem) {
-  int provided = 0;
-  if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS ||
-      provided < MPI_THREAD_FUNNELED) {
-    problem_set(problem, "MPI cannot be started in a program with threads");
-    return NULL;
-  }
+static Transport *open_on(MPI_Comm comm) {
   Transport *transport = must_allocate(1, sizeof *transport);
-  MPI_Comm_dup(MPI_COMM_WORLD, &transport->comm);
+  MPI_Comm_dup(comm, &transport->comm);
   MPI_Comm_rank(transport->comm, &transport->rank);
   MPI_Comm_size(transport->comm, &transport->size);
   int *bound = NULL;
@@ -64,11 +59,50 @@ Transport *transport_open(Problem *problem) {
   return transport;
 }
 
+Transport *transport_open(Problem *problem) {
+  int provided = 0;
+  if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS ||
+      provided < MPI_THREAD_FUNNELED) {
+    problem_set(problem, "MPI cannot be started in a program with threads");
+    return NULL;
+  }
+  Transport *transport = open_on(MPI_COMM_WORLD);
+  transport->started_mpi = true;
+  return transport;
+}
+
+bool transport_is_running(void) {
+  int started = 0;
+  int ended = 0;
+  MPI_Initialized(&started);
+  MPI_Finalized(&ended);
+  return started && !ended;
+}
+
+Transport *transport_open_on(int communicator, Problem *problem) {
+  if (!transport_is_running()) {
+    problem_set(problem, "MPI is not running: call MPI_Init_thread first");
+    return NULL;
+  }
+  MPI_Comm comm = MPI_Comm_f2c((MPI_Fint)communicator);
+  // Open MPI turns a handle that it does not know into a null pointer.
+  int inter = comm == MPI_COMM_NULL || !comm;
+  if (!inter)
+    MPI_Comm_test_inter(comm, &inter);
+  if (inter) {
+    problem_set(problem, "the communicator is null, unknown or an inter-communicator");
+    return NULL;
+  }
+  return open_on(comm);
+}
+
 void transport_close(Transport *transport) {
   if (!transport)
     return;
-  MPI_Comm_free(&transport->comm);
-  MPI_Finalize();
+  if (transport_is_running())
+    MPI_Comm_free(&transport->comm);
+  if (transport->started_mpi)
+    MPI_Finalize();
   free(transport->next_sequence);
   free((void *)transport->requests);
   free((void *)transport->messages);

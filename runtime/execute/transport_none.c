@@ -16,6 +16,15 @@ Transport *transport_open(Problem *problem) {
   return NULL;
 }
 
+Transport *transport_open_on(int communicator, Problem *problem) {
+  (void)communicator;
+  return transport_open(problem);
+}
+
+bool transport_is_running(void) {
+  return false;
+}
+
 void transport_close(Transport *transport) {
   (void)transport;
 }
