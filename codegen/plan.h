@@ -62,6 +62,7 @@ typedef struct {
   int slot_count;
   int *slot_of;    ///< For each variable, its slot plus 1, or 0.
   struct Gpu *gpu; ///< NULL unless the program is for a GPU too.
+  uint64_t edits;  ///< A hash of whatever decides the kernels besides the module, or 0.
 } Plan;
 
 Plan plan_new(IrModule *module);

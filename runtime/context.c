@@ -1,6 +1,7 @@
 #include "runtime/context.h"
 
 #include "runtime/device/device.h"
+#include "runtime/keep/keep.h"
 #include "runtime/machine/topology.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/launch.h"
@@ -44,10 +45,12 @@ stag_context *context_new(const stag_program *program, const Options *options, T
   context->executor =
       executor_new(&context->pool, transport, context->simulating ? 1 : context->threads, crowded);
   context->started = seconds_now();
+  keep_start(context);
   return context;
 }
 
 void context_free(stag_context *context) {
+  keep_finish(context);
   for (int slot = 0; slot < context->program->slot_count; slot++)
     context_assign(context, slot, NULL);
   for (int type = 0; type <= STAG_COMPLEX; type++)

@@ -33,6 +33,7 @@ struct stag_context {
   /// Called with the name of an output's draft while one exists, and with NULL afterwards.
   void (*watch_draft)(const char *path);
   void (*note)(const char *text); ///< Tells the user what was assumed about a file.
+  const atomic_bool *stop_asked;  ///< Set when the run should save itself and stop. May be NULL.
 
   Transport *transport; ///< NULL for a lone rank.
   /// Plans for every rank and runs nothing. `rank` is then no rank's number, nor NO_RANK, so that
@@ -57,6 +58,8 @@ struct stag_context {
   Ledger *ledger;  ///< NULL unless simulating or asked for the plan.
   Assumptions assumptions;
   double started, plan_seconds;
+  struct Keep *keep;      ///< NULL unless the run heeds its safe points.
+  double planned_seconds; ///< While it does: the cost of all tasks so far, shared among the ranks.
 
   // The statement being planned.
   int64_t statement;

@@ -30,6 +30,25 @@ typedef struct {
   const stag_format *format; ///< NULL if dense.
 } stag_slot;
 
+/// A scalar variable, and its place in the host program's state.
+typedef struct {
+  const char *name;
+  stag_element type;
+  size_t offset;
+} stag_member;
+
+/// What the host program holds at its safe points: one struct, without pointers.
+typedef struct {
+  uint64_t origin; ///< A hash of the program's text.
+  uint64_t
+      fingerprint; ///< Of what it computes, and of how its points, state and slots are laid out.
+  size_t bytes;
+  int member_count;
+  const stag_member *members;
+  int point_count;  ///< Points are numbered from 1.
+  const int *lines; ///< For each number.
+} stag_state;
+
 typedef struct {
   stag_signature signature;
   int slot_count;
@@ -40,6 +59,7 @@ typedef struct {
   const char *(*check_processor)(void);
   stag_status (*run)(stag_context *context);
   const stag_device_code *device_code; ///< NULL in a program for the CPU alone.
+  const stag_state *state;
 } stag_program;
 
 /// The whole of a program's main().
@@ -48,6 +68,12 @@ int stag_main(const stag_program *program, int argc, char **argv);
 /// Takes its place in the program of `stagc calibrate`. The only argument, if any, is the file to
 /// write.
 int stag_calibrate(const stag_program *program, int argc, char **argv);
+
+/// Whether the program must call stag_safe_point(). It does not change during a run.
+bool stag_keeping(const stag_context *context);
+/// The safe point at which to start, with `state` filled in; or 0 for the beginning.
+int stag_resume(stag_context *context, void *state);
+stag_status stag_safe_point(stag_context *context, int point, const void *state);
 
 uint64_t stag_seed(const stag_context *context);
 bool stag_device_forced(const stag_context *context);

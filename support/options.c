@@ -15,6 +15,7 @@ typedef enum {
   OPTION_COUNT,  ///< An int, from 1 to `most`.
   OPTION_LENGTH, ///< An int64_t, from 1 to `most`.
   OPTION_SIZE,   ///< An int64_t, in bytes.
+  OPTION_SECONDS, ///< A positive double.
   OPTION_BITS,   ///< A uint64_t.
   OPTION_CHOICE, ///< An enumeration: the word's place in `value`, whose words are split by '|'.
   OPTION_PATH,   ///< A string.
@@ -44,6 +45,11 @@ static const Option OPTIONS[] = {
     {"--device", "auto|cpu|gpu", "where kernels run", OPTION_CHOICE, offsetof(Options, device), 0},
     {"--memory", "SIZE", "memory for each rank's blocks, such as 512M or 1.5G", OPTION_SIZE,
      offsetof(Options, memory), 0},
+    {"--recover", NULL, "survive the death of ranks", OPTION_FLAG, offsetof(Options, recover), 0},
+    {"--checkpoint", "DIR", "save progress there, and resume from it", OPTION_PATH,
+     offsetof(Options, checkpoint), 0},
+    {"--checkpoint-every", "SECONDS", "time between checkpoints (default: 600)", OPTION_SECONDS,
+     offsetof(Options, checkpoint_every), 0},
     {"--exchange", "auto|full|rows|cover", "what is sent for a sparse tensor times a dense one",
      OPTION_CHOICE, offsetof(Options, exchange), 0},
     {"--strategy", "distribute|slice", "how ranks share a tensor network", OPTION_CHOICE,
@@ -178,6 +184,12 @@ static bool set_size(const Option *option, const char *text, int64_t *field, Pro
   return true;
 }
 
+static bool set_seconds(const Option *option, const char *text, double *field, Problem *problem) {
+  const char *rest = text;
+  return (take_real(&rest, false, field) && !*rest && *field > 0 && isfinite(*field)) ||
+         problem_set(problem, "%s takes a positive number of seconds, not '%s'", option->name, text);
+}
+
 static bool set_choice(const Option *option, const char *text, void *field, Problem *problem) {
   int place = 0;
   for (const char *word = option->value; *word; place++) {
@@ -204,6 +216,8 @@ static bool set_option(const Parser *parser, const Option *option, const char *t
     return set_bits(option, text, field, parser->problem);
   if (option->kind == OPTION_SIZE)
     return set_size(option, text, field, parser->problem);
+  if (option->kind == OPTION_SECONDS)
+    return set_seconds(option, text, field, parser->problem);
   if (option->kind == OPTION_CHOICE)
     return set_choice(option, text, field, parser->problem);
   if (option->kind != OPTION_PATH)
@@ -325,6 +339,8 @@ bool options_parse(const stag_signature *signature, int argc, char **argv, Optio
   while (parser.next < parser.end)
     if (!read_word(&parser))
       return false;
+  if (options->checkpoint_every > 0 && !options->checkpoint)
+    return problem_set(problem, "--checkpoint-every needs --checkpoint=DIR");
   return check_ports(signature, options, problem);
 }
 

@@ -24,6 +24,9 @@ typedef struct {
   StrategyChoice strategy;
   int ranks_per_node;
   int64_t memory; ///< Bytes for each rank.
+  bool recover;
+  const char *checkpoint;
+  double checkpoint_every; ///< Seconds.
   const char *machine;
   int simulate; ///< How many ranks.
   const char *plan;

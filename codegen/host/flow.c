@@ -25,8 +25,8 @@ static const char *c_continuing(Writer *w, const IrExpr *condition) {
 static const char *write_round_count(Writer *w, const IrStmt *loop) {
   if (!w->knowledge || unknown_control(w->knowledge, loop) == KNOWN)
     return NULL;
-  const char *rounds = c_temporary(w);
-  write_line(w, "int64_t %s = 0;", rounds);
+  const char *rounds = c_kept(w, "int64_t");
+  write_line(w, "%s = 0;", rounds);
   return rounds;
 }
 
@@ -58,11 +58,12 @@ static void write_for(Writer *w, const IrStmt *stmt) {
   const char *first = c_expr(w, stmt->loop.first);
   const char *last = c_expr(w, stmt->loop.last);
   const char *step = c_expr(w, stmt->loop.step);
-  const char *range = c_temporary(w);
+  const char *range = c_kept(w, "IntRange");
   const char *rounds = write_round_count(w, stmt);
-  write_line(w, "for (IntRange %s = int_range(%s, %s, %s); int_range_next(&%s, &%s);) {", range,
-             first, last, step, range, c_name(w, stmt->loop.var));
+  write_line(w, "for (%s = int_range(%s, %s, %s); int_range_next(&%s, &%s);) {", range, first, last,
+             step, range, c_name(w, stmt->loop.var));
   write_round_limit(w, stmt, rounds);
+  write_loop_point(w, stmt, &stmt->loop.body);
   write_block(w, &stmt->loop.body);
   write_line(w, "}");
 }
@@ -72,7 +73,10 @@ static void write_while(Writer *w, const IrStmt *stmt) {
   const IrVar *outer_flag = w->loop_flag;
   w->loop_flag = rounds ? unknown_loop_flag(stmt) : NULL;
   write_line(w, "for (;;) {");
+  write_loop_point(w, stmt, &stmt->repeat.head);
   write_block(w, &stmt->repeat.head);
+  if (stmt->repeat.head.count > 0 && ir_expr_has_load(stmt->repeat.condition))
+    write_safe_point(w, stmt);
   write_line(w, "if (!%s)", c_continuing(w, stmt->repeat.condition));
   write_line(w, "  break;");
   write_round_limit(w, stmt, rounds);
@@ -297,5 +301,5 @@ static void write_stmt(Writer *w, const IrStmt *stmt) {
 void write_block(Writer *w, const IrBlock *block) {
   for (int k = 0; k < block->count; k++)
     if (!w->dialect || !w->dialect->stmt(w, block->items[k]))
-      write_stmt(w, block->items[k]);
+      write_resumably(w, block->items[k], write_stmt);
 }

@@ -197,6 +197,7 @@ void write_program_tables(Writer *w) {
              module->port_count, ports, c_bool(module->positional));
   write_line(w, ".slot_count = %d, .slots = %s,", w->plan->slot_count, slots);
   write_line(w, ".site_count = %d, .sites = %s,", w->plan->site_count, sites);
+  write_line(w, ".state = &state,");
   write_line(w, ".check_processor = check_processor, .run = run, .device_code = %s,", device_code);
   write_line(w, "};");
 }

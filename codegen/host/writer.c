@@ -107,7 +107,7 @@ const char *c_constant(Writer *w, stag_element type, stag_scalar value) {
   abort();
 }
 
-const char *c_name(Writer *w, const IrVar *var) {
+const char *c_identifier(Writer *w, const IrVar *var) {
   enum { LONGEST_NAME = 32 };
   static const char PLAIN[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
   char name[LONGEST_NAME + 1] = {0};
@@ -115,8 +115,15 @@ const char *c_name(Writer *w, const IrVar *var) {
     name[k] = (char)(strchr(PLAIN, var->name[k]) ? var->name[k] : '_');
   if (var->is_tensor)
     return TEXT(w, "T%d_%s", plan_slot(w->plan, var), name);
-  w->mentioned[var->id] = true;
   return TEXT(w, "v%d_%s", var->id, name);
+}
+
+const char *c_name(Writer *w, const IrVar *var) {
+  const char *name = c_identifier(w, var);
+  if (var->is_tensor)
+    return name;
+  w->mentioned[var->id] = true;
+  return w->state->is_local[var->id] ? name : TEXT(w, "s.%s", name);
 }
 
 const char *c_temporary(Writer *w) {

@@ -17,6 +17,23 @@ typedef struct {
   void (*failure)(Writer *w, const char *condition, int site, const char *values);
 } Dialect;
 
+/// What a loop keeps from round to round, other than its variable.
+typedef struct {
+  const char *type, *name;
+} Counter;
+
+/// The safe points written so far, and the members of the host's state that are no variables.
+typedef struct {
+  int *lines;
+  int point_count;
+  Counter *counters;
+  int counter_count;
+  bool in_scalar_loop; ///< One without safe points, where `locals` stand in for their members.
+  const IrVar **locals;
+  int local_count;
+  bool *is_local; ///< For each variable.
+} HostState;
+
 struct Writer {
   Plan *plan;
   Arena arena; ///< Holds every piece of text that these functions return.
@@ -26,6 +43,7 @@ struct Writer {
   int next_statement;
   bool *mentioned;            ///< For each variable: whether the host's code names it.
   const Knowledge *knowledge; ///< For each variable, while the host's own code is written.
+  HostState *state;           ///< Likewise.
   const IrVar *loop_flag;     ///< Holds the condition of the loop whose head is being written.
   int guesses;                ///< How many branches around this place a simulation must guess.
   /// Set while writing a combiner, which finds the host's scalars among a statement's arguments.
@@ -52,6 +70,8 @@ const char *c_constant(Writer *w, stag_element type, stag_scalar value);
 
 /// A scalar's variable, or the constant that numbers a tensor's slot.
 const char *c_name(Writer *w, const IrVar *var);
+/// Of a scalar, without the struct that holds it.
+const char *c_identifier(Writer *w, const IrVar *var);
 const char *c_temporary(Writer *w);
 
 /// The C type, the member of stag_scalar, and the stag_element, for an element type.
@@ -116,6 +136,27 @@ void write_program(Writer *w, const char *cpu, const char *const *features);
 // network.c
 
 void write_network_input(Writer *w, const IrStmt *stmt);
+
+// state.c: outside the host's own code, these leave out the safe points.
+
+typedef void StmtWriter(Writer *w, const IrStmt *stmt);
+
+/// Calls `write`, after a safe point if the statement needs one.
+void write_resumably(Writer *w, const IrStmt *stmt, StmtWriter *write);
+void write_safe_point(Writer *w, const IrStmt *stmt);
+
+/// A safe point at the head of a loop, unless the block that comes `first` starts with one.
+void write_loop_point(Writer *w, const IrStmt *loop, const IrBlock *first);
+
+/// A new variable that keeps its value across safe points.
+const char *c_kept(Writer *w, const char *type);
+
+/// How many leading statements only hand kernels to the runtime. A resumed run repeats them.
+int state_prologue_length(const IrBlock *body);
+
+/// These follow the writing of the body: the jump to a safe point; `State` and its stag_state.
+void write_dispatch(Writer *w);
+void write_state_tables(Writer *w);
 
 // flow.c
 

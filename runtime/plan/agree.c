@@ -8,7 +8,7 @@
 typedef struct {
   Verdict *into;
   const Verdict *from;
-  Executor *executor;
+  const stag_context *context;
 } Merge;
 
 static bool merge(const Job *job, int part, Worker *worker, Failure *failure) {
@@ -33,6 +33,7 @@ static bool merge(const Job *job, int part, Worker *worker, Failure *failure) {
   into->traffic.rows_exchanged += from->traffic.rows_exchanged;
   into->traffic.exchange_plans += from->traffic.exchange_plans;
   into->wait_seconds = fmax(into->wait_seconds, from->wait_seconds);
+  into->stop |= from->stop;
   into->views_differ |= from->views_differ || from->view != into->view;
   return true;
 }
@@ -42,14 +43,17 @@ static bool note_failure(const Job *job, int part, Worker *worker, Failure *fail
   (void)worker;
   (void)failure;
   const Merge *merging = job->payload;
-  merging->into->failure = executor_failure(merging->executor);
+  const stag_context *context = merging->context;
+  merging->into->failure = executor_failure(context->executor);
+  merging->into->seconds = seconds_now() - context->started;
+  merging->into->stop = context->stop_asked && *context->stop_asked;
   return true;
 }
 
 static Job *record_job(stag_context *context, const JobType *type, Buffer *into, Buffer *from) {
   Job *job = job_new_work(type, sizeof(Merge));
   *(Merge *)job->payload =
-      (Merge){(Verdict *)into->data, from ? (const Verdict *)from->data : NULL, context->executor};
+      (Merge){(Verdict *)into->data, from ? (const Verdict *)from->data : NULL, context};
   job->background = true;
   job_use(job, into, true);
   if (from)
@@ -127,6 +131,11 @@ Buffer *agree_start(stag_context *context) {
   return record;
 }
 
+stag_status agree_await(stag_context *context, const Buffer *record) {
+  executor_wait(context->executor, record);
+  return conclude(context, (const Verdict *)record->data);
+}
+
 stag_status agree_catch_up(stag_context *context) {
   if (context->verdict_count < MOST_OPEN_VERDICTS)
     return STAG_OK;
@@ -134,8 +143,7 @@ stag_status agree_catch_up(stag_context *context) {
   context->verdict_count--;
   for (int v = 0; v < context->verdict_count; v++)
     context->verdicts[v] = context->verdicts[v + 1];
-  executor_wait(context->executor, oldest);
-  stag_status status = conclude(context, (const Verdict *)oldest->data);
+  stag_status status = agree_await(context, oldest);
   buffer_release(oldest);
   return status;
 }

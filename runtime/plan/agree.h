@@ -15,6 +15,7 @@ typedef struct {
   Traffic traffic; ///< The sum.
   uint64_t view;   ///< Anything that should be the same on every rank.
   bool views_differ;
+  bool stop; ///< Some rank has been asked to. Only agree_start() sets this, and `seconds` with it.
 } Verdict;
 
 /// Waits for all earlier statements on all ranks. The failure is filled in here, and refuses the
@@ -27,6 +28,9 @@ void agree_share(stag_context *context, void *data, size_t bytes);
 /// Starts an agreement on the statements so far, without waiting. Returns the record that will hold
 /// the Verdict, which is valid until the statement ends. At most once in a statement.
 Buffer *agree_start(stag_context *context);
+
+/// Waits for a record of agree_start() that the caller has retained, and returns its status.
+stag_status agree_await(stag_context *context, const Buffer *record);
 
 /// Waits for the oldest agreement if many are open, and returns its status.
 stag_status agree_catch_up(stag_context *context);

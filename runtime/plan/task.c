@@ -169,6 +169,8 @@ static void bind_part(stag_context *context, Job *job, int part, Buffer **buffer
 void task_count(stag_context *context, const Statement *statement, const Task *task) {
   const Machine *machine = &context->scheduler.machine;
   context->tasks[task->tile->holder]++;
+  if (context->keep)
+    context->planned_seconds += cost_compute(machine, statement, task->box) / context->ranks;
   if (context->ledger)
     ledger_task(context->ledger, statement, task,
                 cost_task_overhead(machine, statement) +

@@ -1,0 +1,48 @@
+#include "runtime/keep/keep.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void keep_start(stag_context *context) {
+  const Options *options = context->options;
+  if (context->simulating || (!options->checkpoint && !options->recover))
+    return;
+  context->keep = must_allocate(1, sizeof(Keep));
+  context->keep->resume_state = must_allocate(1, context->program->state->bytes);
+}
+
+void keep_finish(stag_context *context) {
+  Keep *keep = context->keep;
+  if (!keep)
+    return;
+  pace_reset(context, &keep->pace);
+  free(keep->resume_state);
+  free(keep);
+  context->keep = NULL;
+}
+
+void keep_resume_at(stag_context *context, int point, const void *state) {
+  context->keep->resume_point = point;
+  if (point > 0)
+    memcpy(context->keep->resume_state, state, context->program->state->bytes);
+}
+
+bool stag_keeping(const stag_context *context) {
+  return context->keep != NULL;
+}
+
+int stag_resume(stag_context *context, void *state) {
+  Keep *keep = context->keep;
+  int point = keep ? keep->resume_point : 0;
+  if (point > 0) {
+    memcpy(state, keep->resume_state, context->program->state->bytes);
+    keep->resume_point = 0;
+  }
+  return point;
+}
+
+stag_status stag_safe_point(stag_context *context, int point, const void *state) {
+  (void)point;
+  (void)state;
+  return pace_step(context, &context->keep->pace);
+}

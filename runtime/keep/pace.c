@@ -1,0 +1,58 @@
+#include "runtime/keep/pace.h"
+
+#include "runtime/plan/agree.h"
+
+#include <math.h>
+
+// What the host takes over a statement, and to pass a safe point.
+static const double STATEMENT_SECONDS = 20e-6;
+static const double POINT_SECONDS = 10e-9;
+
+// The cost model cannot see how long a kernel's own loops run, so the stride starts short and
+// follows the measured time between verdicts.
+static const double AIM_SECONDS = 30e-3;
+static const double SHORTEST_STRIDE = 10e-6;
+static const double LONGEST_STRIDE = 20e-3;
+
+static stag_status hear_oldest(stag_context *context, Pace *pace) {
+  Buffer *oldest = pace->open[0];
+  pace->open_count--;
+  for (int k = 0; k < pace->open_count; k++)
+    pace->open[k] = pace->open[k + 1];
+  stag_status status = agree_await(context, oldest);
+  const Verdict *verdict = (const Verdict *)oldest->data;
+  if (status == STAG_OK) {
+    double taken = fmax(verdict->seconds - pace->elapsed, AIM_SECONDS / 2);
+    pace->stride = fmin(fmax(pace->stride * AIM_SECONDS / taken, SHORTEST_STRIDE), LONGEST_STRIDE);
+    pace->elapsed = fmax(pace->elapsed, verdict->seconds);
+    pace->stop |= verdict->stop;
+    pace->fresh = true;
+  }
+  buffer_release(oldest);
+  return status;
+}
+
+stag_status pace_step(stag_context *context, Pace *pace) {
+  pace->fresh = false;
+  pace->work += POINT_SECONDS;
+  double work = pace->work + (context->planned_seconds - pace->planned) +
+                ((double)(context->statement - pace->statement) * STATEMENT_SECONDS);
+  if (work < fmax(pace->stride, SHORTEST_STRIDE))
+    return STAG_OK;
+  context_begin(context, 0);
+  pace->open[pace->open_count++] = buffer_retain(agree_start(context));
+  executor_flush(context->executor);
+  stag_status heard = pace->open_count > PACE_LAG ? hear_oldest(context, pace) : STAG_OK;
+  stag_status ended = context_end(context);
+  pace->work = 0;
+  pace->planned = context->planned_seconds;
+  pace->statement = context->statement;
+  return heard != STAG_OK ? heard : ended;
+}
+
+void pace_reset(stag_context *context, Pace *pace) {
+  for (int k = 0; k < pace->open_count; k++)
+    buffer_release(pace->open[k]);
+  context->planned_seconds = 0;
+  *pace = (Pace){.elapsed = pace->elapsed, .statement = context->statement};
+}
