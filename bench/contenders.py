@@ -6,9 +6,10 @@ import re
 import subprocess
 import sys
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import inputs
 from workloads import Workload
@@ -26,6 +27,35 @@ class Run(NamedTuple):
     seconds: float
     check: float
     note: str = ""
+    stats: dict[str, Any] | None = None  # Of our whole process, loading included.
+
+
+class Server:
+    """The process of serve.py for one library. It is slow to start, so all workloads share it."""
+
+    def __init__(self, name: str, threads: int) -> None:
+        self.name, self.threads = name, threads
+        self.process: subprocess.Popen[str] | None = None
+
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def ask(self, request: Mapping[str, object]) -> Any:
+        if not self.process or not self.is_running():
+            command = [sys.executable, str(HERE / "serve.py"), self.name, str(self.threads)]
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            )
+        assert self.process.stdout
+        print(json.dumps(request), file=self.process.stdin, flush=True)
+        if not (answer := self.process.stdout.readline()):
+            raise BenchError(f"{self.name} stopped with status {self.process.wait()}")
+        return json.loads(answer)
+
+    def stop(self) -> None:
+        if self.process:
+            self.process.kill()
+            self.process.wait()
 
 
 @dataclass(frozen=True)
@@ -40,6 +70,7 @@ class Setting:
     tune: bool
     cache: Path
     folder: Path  # For executables; temporary.
+    servers: dict[str, Server] = field(default_factory=dict)
 
     def compile(self, name: str, source: str) -> Path:
         path = self.folder / f"{name}.tsl"
@@ -80,7 +111,7 @@ class Contender(ABC):
     def run(self, steps: int, choice: int) -> Run: ...
 
     def close(self) -> None:  # noqa: B027 (most hold nothing)
-        """Releases any process."""
+        """Releases any process, until the next run."""
 
 
 class Layout(NamedTuple):
@@ -98,45 +129,30 @@ class Ours(Contender):
     def __init__(self, program: Path, data: Path, layout: Layout) -> None:
         self.name = f"stagc {layout}"
         files = [f"{path.stem}={path}" for path in data.iterdir()]
-        self.command = [program, *files, *layout.options()]
+        self.stats = program.with_name(f"{program.name}.json")
+        self.command = [program, *files, *layout.options(), f"--stats={self.stats}"]
 
     def run(self, steps: int, choice: int) -> Run:
-        # The program's clock leaves out loading, and the difference leaves out the first step.
-        first = run_program(*self.command, "steps=1")
-        whole = run_program(*self.command, f"steps={1 + steps}")
-        if whole.seconds <= first.seconds:
-            raise BenchError(f"{self.name}: the steps are lost in the noise")
-        return Run(whole.seconds - first.seconds, whole.check)
+        run = run_program(*self.command, f"steps={steps}")
+        return run._replace(stats=json.loads(self.stats.read_text()))
 
 
 class PythonPeer(Contender):
-    def __init__(self, setting: Setting, name: str, workload: Workload, data: Path) -> None:
+    def __init__(self, name: str, server: Server, workload: Workload, data: Path) -> None:
         self.name = name
+        self.server = server
         self.arguments = workload.peer_arguments
+        self.request = {"workload": workload.program, "inputs": str(data)}
         if name == "dask":
-            self.choices = tuple(setting.cores * factor for factor in (2, 1, 4, 16))
-        self.process = subprocess.Popen(
-            [sys.executable, HERE / "serve.py", name, workload.program, data, str(setting.cores)],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            text=True,
-        )
+            self.choices = tuple(server.threads * factor for factor in (2, 1, 4, 16))
 
     def run(self, steps: int, choice: int) -> Run:
-        assert self.process.stdin
-        assert self.process.stdout
-        request = {
-            "steps": steps,
-            "arguments": self.arguments | ({"parts": choice} if choice else {}),
-        }
-        print(json.dumps(request), file=self.process.stdin, flush=True)
-        if not (answer := self.process.stdout.readline()):
-            raise BenchError(f"{self.name} stopped")
-        return Run(**json.loads(answer))
+        arguments = self.arguments | ({"parts": choice} if choice else {})
+        return Run(**self.server.ask(self.request | {"steps": steps, "arguments": arguments}))
 
     def close(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        if self.server.is_running():
+            self.server.ask({})
 
 
 def size_and_files(data: Path) -> list[object]:
@@ -176,4 +192,6 @@ def start_peer(setting: Setting, name: str, workload: Workload, data: Path) -> C
         return PlainC(setting, workload, data)
     if name == Scalapack.name:
         return Scalapack(setting, data)
-    return PythonPeer(setting, name, workload, data)
+    if name not in setting.servers:
+        setting.servers[name] = Server(name, setting.cores)
+    return PythonPeer(name, setting.servers[name], workload, data)

@@ -1,4 +1,7 @@
-"""Seeded inputs for the workloads. `scale` multiplies the work of one step."""
+"""Seeded inputs for the workloads. `scale` multiplies the work of one step.
+
+Further arguments are the sizes at scale 1.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -11,14 +14,14 @@ from numpy.random import Generator
 
 # Arrays, dense or sparse, by the names that a program gives its inputs.
 Inputs = dict[str, Any]
-Maker = Callable[[Generator, float], Inputs]
+Maker = Callable[..., Inputs]
 
 ENTRIES_PER_ROW = 16
 
 
 def extent(full: int, scale: float, power: int = 1) -> int:
     """The size for `scale` times the work, where work grows as size ** power."""
-    return max(ENTRIES_PER_ROW, round(full * float(scale ** (1 / power))))
+    return max(min(full, ENTRIES_PER_ROW), round(full * float(scale ** (1 / power))))
 
 
 def sparse_matrix(rows: Any, columns: Any, values: Any, n: int) -> Any:
@@ -52,18 +55,31 @@ def matmul_float(rng: Generator, scale: float) -> Inputs:
     return {name: array.astype(np.float32) for name, array in matmul(rng, scale).items()}
 
 
-def min_plus(rng: Generator, scale: float) -> Inputs:
-    n = extent(1536, scale, 3)
-    return {"A": rng.random((n, n)), "B": rng.random((n, n))}
+def product(rng: Generator, scale: float, m: int, p: int, n: int) -> Inputs:
+    m, p, n = (extent(size, scale, 3) for size in (m, p, n))
+    return {"A": rng.normal(size=(m, p)), "B": rng.normal(size=(p, n)) / np.sqrt(p)}
 
 
-def regression(rng: Generator, scale: float) -> Inputs:
-    x = rng.normal(size=(extent(100_000, scale), 1000))
-    return {"X": x, "y": x @ rng.normal(size=1000) + rng.normal(size=len(x))}
+def batched(rng: Generator, scale: float, b: int, m: int, n: int) -> Inputs:
+    b = extent(b, scale)
+    rotations = np.linalg.qr(rng.normal(size=(b, n, n))).Q  # So that no number of steps overflows.
+    return {"A": rng.normal(size=(b, m, n)), "B": 1.001 * np.ascontiguousarray(rotations)}
 
 
-def mlp(rng: Generator, scale: float) -> Inputs:
-    n, d, h, m = extent(16384, scale), 256, 1024, 16
+def min_plus(rng: Generator, scale: float, m: int = 1536, n: int = 1536) -> Inputs:
+    m, n = extent(m, scale, 3), extent(n, scale, 3)
+    return {"A": rng.random((m, n)), "B": rng.random((n, n))}
+
+
+def regression(rng: Generator, scale: float, n: int = 100_000, d: int = 1000) -> Inputs:
+    x = rng.normal(size=(extent(n, scale), d))
+    x *= min(1, np.sqrt(len(x) / d))  # So that the descent converges.
+    return {"X": x, "y": x @ rng.normal(size=d) + rng.normal(size=len(x))}
+
+
+def mlp(rng: Generator, scale: float, **sizes: int) -> Inputs:
+    n, d, h, m = ({"n": 16384, "d": 256, "h": 1024, "m": 16} | sizes).values()
+    n = extent(n, scale)
     arrays = {
         "X": rng.normal(size=(n, d)),
         "Y": rng.normal(size=(n, m)),
@@ -73,26 +89,26 @@ def mlp(rng: Generator, scale: float) -> Inputs:
     return {name: array.astype(np.float32) for name, array in arrays.items()}
 
 
-def jacobi(rng: Generator, scale: float) -> Inputs:
-    return {"A": rng.normal(size=(extent(4096, scale, 2),) * 2)}
+def jacobi(rng: Generator, scale: float, m: int = 4096, n: int = 4096) -> Inputs:
+    return {"A": rng.normal(size=(extent(m, scale, 2), extent(n, scale, 2)))}
 
 
 def pagerank(rng: Generator, scale: float) -> Inputs:
     return {"E": power_law_graph(rng, extent(2**20, scale))}
 
 
-def spmm(rng: Generator, scale: float) -> Inputs:
-    n = extent(2**18, scale)
-    return {"E": power_law_graph(rng, n), "X0": rng.normal(size=(n, 64))}
+def spmm(rng: Generator, scale: float, n: int = 2**18, d: int = 64) -> Inputs:
+    n = extent(n, scale)
+    return {"E": power_law_graph(rng, n), "X0": rng.normal(size=(n, d))}
 
 
 def spgemm(rng: Generator, scale: float) -> Inputs:
     return {"A": uniform_matrix(rng, extent(2**16, scale))}
 
 
-def factorization(rng: Generator, scale: float) -> Inputs:
-    n = extent(2**17, scale)
-    return {"R": uniform_matrix(rng, n), "P0": rng.random((n, 32)), "Q0": rng.random((n, 32))}
+def factorization(rng: Generator, scale: float, n: int = 2**17, d: int = 32) -> Inputs:
+    n = extent(n, scale)
+    return {"R": uniform_matrix(rng, n), "P0": rng.random((n, d)), "Q0": rng.random((n, d))}
 
 
 def prefix_sum(rng: Generator, scale: float) -> Inputs:
@@ -109,14 +125,15 @@ def cholesky(rng: Generator, scale: float) -> Inputs:
     return {"A": root @ root.T + n * np.eye(n)}
 
 
-def saved(maker: Maker, scale: float, cache: Path) -> Path:
+def saved(maker: Maker, scale: float, cache: Path, **sizes: int) -> Path:
     """The folder of these inputs, which appears whole the first time that it is asked for."""
-    folder = cache / "inputs" / f"{maker.__name__}-{scale:g}"
+    words = [maker.__name__, f"{scale:g}", *(f"{name}{size}" for name, size in sizes.items())]
+    folder = cache / "inputs" / "-".join(words)
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=folder.parent) as temporary:
             (draft := Path(temporary) / "draft").mkdir()
-            for name, array in maker(np.random.default_rng(0), scale).items():
+            for name, array in maker(np.random.default_rng(0), scale, **sizes).items():
                 if scipy.sparse.issparse(array):
                     scipy.sparse.save_npz(draft / f"{name}.npz", array, compressed=False)
                 else:

@@ -16,19 +16,22 @@ class Machine:
     cores: int
     # Each is for a second, on all cores. Updating in place counts the bytes both ways.
     flops: float
+    minima: float  # Sums and minima, in equal numbers.
     read: float
     update: float
 
     def __str__(self) -> str:
         return (
             f"{self.processor}, {self.cores} cores: FMA peak {self.flops / 1e9:.0f} GFLOP/s in "
-            f"Double; memory {self.read / 1e9:.1f} GB/s reading, {self.update / 1e9:.1f} updating"
+            f"Double, or {self.minima / 1e9:.0f} of sums and minima; "
+            f"memory {self.read / 1e9:.1f} GB/s reading, {self.update / 1e9:.1f} updating"
         )
 
     def share(self, cost: Cost, single: bool, seconds: float) -> str:
         """The part reached of whichever limit binds."""
+        peak, rate = ("FMA peak", self.flops) if cost.fused else ("sum-min peak", self.minima)
         needs = {
-            "FMA peak": cost.flops / (self.flops * (2 if single else 1)),
+            peak: cost.flops / (rate * (2 if single else 1)),
             "bandwidth": cost.traffic / max(self.read, self.update),
         }
         limit = max(needs, key=lambda name: needs[name])

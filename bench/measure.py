@@ -1,10 +1,14 @@
 """Times one workload's contenders in turn, round after round, and checks that they agree."""
 
+import json
 import math
+import os
 import time
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
+from pathlib import Path
 from statistics import median
+from typing import Any
 
 import inputs
 from contenders import BenchError, Contender, Layout, Ours, Setting, start_peer
@@ -12,7 +16,9 @@ from workloads import Cost, Workload
 
 # Idle thread pools spin for a moment, and would take cores from the next contender.
 SETTLE_SECONDS = 0.2
-MOST_STEPS = 100
+MOST_STEPS = 1000
+# A peer holds about this many times its inputs. Where all of them would not fit, they take turns.
+PEER_MEMORY = 3
 TOLERANCE = {"Double": 1e-9, "Float": 1e-4}
 
 
@@ -24,6 +30,7 @@ class Series:
     choice: int = 0
     note: str = ""
     seconds: list[float] = field(default_factory=list)
+    stats: list[dict[str, Any]] = field(default_factory=list)  # Ours only.
 
     @property
     def typical(self) -> float:
@@ -38,6 +45,7 @@ class Series:
 class Measurement:
     name: str
     single: bool
+    aim: float | None
     steps: int
     cost: Cost
     ours: list[Series]
@@ -48,50 +56,78 @@ class Measurement:
         return min(self.peers, key=lambda series: series.typical, default=None)
 
 
-def best_choice(setting: Setting, contender: Contender, steps: int) -> int:
+def best_choice(setting: Setting, contender: Contender, data: Path, steps: int) -> int:
+    """Tunes once for each set of inputs and number of cores, and keeps the answer in the cache."""
     if not setting.tune or len(contender.choices) == 1:
         return contender.choices[0]
-    return min(contender.choices, key=lambda choice: contender.run(steps, choice).seconds)
+    record = setting.cache / "tuning" / f"{data.name}-{contender.name}-{setting.cores}.json"
+    if not record.exists():
+        times = {choice: contender.run(steps, choice).seconds for choice in contender.choices}
+        record.parent.mkdir(exist_ok=True)
+        record.write_text(json.dumps(times))
+    seconds: dict[str, float] = json.loads(record.read_text())
+    return int(min(seconds, key=lambda choice: seconds[choice]))
 
 
-def run_round(entrants: list[tuple[Contender, Series]], steps: int, tolerance: float) -> None:
+def run_round(
+    entrants: list[tuple[Contender, Series]], steps: int, tolerance: float, crowded: bool
+) -> None:
     checks = {}
     for contender, series in entrants:
-        time.sleep(SETTLE_SECONDS)
         run = contender.run(steps, series.choice)
         series.seconds.append(run.seconds / steps)
         series.note = run.note
         checks[series.name] = run.check
-    first = next(iter(checks.values()))
+        if run.stats:
+            series.stats.append(run.stats)
+        else:
+            time.sleep(SETTLE_SECONDS)
+        if crowded:
+            contender.close()
+    first = next(iter(checks.values()), 0.0)
     if not all(
         math.isfinite(x) and math.isclose(x, first, rel_tol=tolerance) for x in checks.values()
     ):
         raise BenchError(f"the results disagree: {checks}")
 
 
+def is_crowded(data: Path, contenders: int) -> bool:
+    size = sum(path.stat().st_size for path in data.iterdir())
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return PEER_MEMORY * size * contenders > memory
+
+
 def measure(
     setting: Setting, workload: Workload, layouts: list[Layout], peers: list[str]
 ) -> Measurement:
-    program = setting.compile(workload.name, workload.source()) if layouts else None
-    data = inputs.saved(workload.maker, setting.scale, setting.cache)
-    steps = min(MOST_STEPS, max(2, round(workload.steps / math.sqrt(setting.scale))))
+    """With no rounds, only makes the inputs and tunes the peers."""
+    scale = setting.scale * workload.scale
+    data = inputs.saved(workload.maker, scale, setting.cache, **workload.sizes)
+    steps = min(MOST_STEPS, max(1, round(workload.steps / scale**0.75)))
+    ours: list[Contender] = []
+    if layouts and setting.rounds:
+        program = setting.compile(workload.name, workload.source())
+        ours = [Ours(program, data, layout) for layout in layouts]
     with ExitStack() as stack:
-        ours: list[Contender] = [Ours(program, data, layout) for layout in layouts if program]
         others = [
             stack.enter_context(closing(start_peer(setting, name, workload, data)))
             for name in peers
         ]
-        for peer in others:
-            peer.run(0, peer.choices[0])  # Nothing is timed while any peer is still starting.
         entrants = [
-            (contender, Series(contender.name, best_choice(setting, contender, steps)))
+            (contender, Series(contender.name, best_choice(setting, contender, data, steps)))
             for contender in ours + others
         ]
+        tolerance = TOLERANCE["Float" if workload.single else "Double"]
         for number in range(setting.rounds):
             order = entrants[::-1] if number % 2 else entrants
-            run_round(order, steps, TOLERANCE["Float" if workload.single else "Double"])
+            run_round(order, steps, tolerance, is_crowded(data, len(entrants)))
     series = [series for _, series in entrants]
-    cost = workload.cost(inputs.load(data, mapped=True))
     return Measurement(
-        workload.name, workload.single, steps, cost, series[: len(ours)], series[len(ours) :]
+        name=workload.name,
+        single=workload.single,
+        aim=workload.aim,
+        steps=steps,
+        cost=workload.cost(inputs.load(data, mapped=True)),
+        ours=series[: len(ours)],
+        peers=series[len(ours) :],
     )

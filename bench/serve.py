@@ -1,10 +1,12 @@
 """Holds one Python peer and its inputs in a process of its own, away from others' thread pools.
 
-usage: serve.py PEER WORKLOAD INPUTS THREADS
+usage: serve.py PEER THREADS
 
-Each line read asks for a run, as JSON with `steps` and `arguments`. Each line written is a Run.
+Each line read asks for a run, as JSON with `workload`, `inputs`, `steps` and `arguments`, and is
+answered by a Run. An empty request frees the inputs.
 """
 
+import functools
 import importlib
 import json
 import sys
@@ -14,23 +16,34 @@ from pathlib import Path
 import numpy as np
 
 import inputs
+from peers import Steps
+
+
+def run(steps: Steps, count: int) -> dict[str, float]:
+    result = next(steps)
+    start = time.perf_counter()
+    for _ in range(count):
+        result = next(steps)
+    seconds = time.perf_counter() - start
+    entries = np.asarray(result).astype(np.float64, copy=False).ravel()
+    return {"seconds": seconds, "check": float(np.einsum("i,i", entries, entries))}
 
 
 def main() -> None:
-    peer, workload, folder, threads = sys.argv[1:]
+    peer, threads = sys.argv[1:]
     module = importlib.import_module(f"peers.with_{peer}")
     note = module.prepare(int(threads))
-    data = inputs.load(Path(folder))
+    load = functools.lru_cache(maxsize=1)(inputs.load)
     for line in sys.stdin:
-        request = json.loads(line)
-        steps = getattr(module, workload)(**data, **request["arguments"])
-        result = next(steps)
-        start = time.perf_counter()
-        for _ in range(request["steps"]):
-            result = next(steps)
-        seconds = time.perf_counter() - start
-        check = float(np.square(np.asarray(result), dtype=np.float64).sum())
-        print(json.dumps({"seconds": seconds, "check": check, "note": note}), flush=True)
+        answer = {"note": note}
+        if request := json.loads(line):
+            start = getattr(module, request["workload"])
+            answer |= run(
+                start(**load(Path(request["inputs"])), **request["arguments"]), request["steps"]
+            )
+        else:
+            load.cache_clear()
+        print(json.dumps(answer), flush=True)
 
 
 if __name__ == "__main__":

@@ -14,22 +14,33 @@ PROGRAMS = Path(__file__).parent / "programs"
 # A sparse entry is a Double and a 32-bit index.
 ENTRY_BYTES = 12
 
+# Runs a program's loop twice, for one step and then for `steps`, and keeps the second time.
+TWO_PASSES = {
+    "var start = clock();": "var seconds = 0.0;\nfor pass = 0, 1 do {\nvar start = clock();",
+    "for step = 1, steps do": "for step = 1, max(1, pass * steps) do",
+    "var seconds = clock() - start;": "seconds = clock() - start;\n}",
+}
+
 
 class Cost(NamedTuple):
     """Operations in one step, and the bytes that it must move if nothing stays in cache."""
 
     flops: float
     traffic: float
+    fused: bool = True  # Whether they are multiply-adds, rather than sums and minima.
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
     maker: inputs.Maker
-    steps: int  # Timed in each run at full scale: about a second's worth.
-    peers: tuple[str, ...]
+    steps: int  # Timed in each run at scale 1.
+    peers: tuple[str, ...]  # The strongest first.
     cost: Callable[[Inputs], Cost]
     single: bool = False  # Whether it computes in Float.
+    aim: float | None = None  # The speed wanted over the best peer.
+    scale: float = 1
+    sizes: dict[str, int] = field(default_factory=dict)  # For the maker.
     # A variant takes another's program and peers, with text replaced and arguments added.
     base: str = ""
     edits: dict[str, str] = field(default_factory=dict)
@@ -41,14 +52,20 @@ class Workload:
 
     def source(self) -> str:
         text = (PROGRAMS / f"{self.program}.tsl").read_text()
-        for old, new in self.edits.items():
+        for old, new in (self.edits | TWO_PASSES).items():
             assert old in text, f"{self.program}.tsl no longer holds {old!r}"
             text = text.replace(old, new)
         return text
 
 
 def product_cost(x: Inputs) -> Cost:
-    return Cost(2 * len(x["A"]) ** 3, 3 * x["A"].nbytes)
+    a, b = x["A"], x["B"]
+    result_bytes = a.nbytes // a.shape[-1] * b.shape[-1]
+    return Cost(2 * a.size * b.shape[-1], a.nbytes + b.nbytes + result_bytes)
+
+
+def min_plus_cost(x: Inputs) -> Cost:
+    return product_cost(x)._replace(fused=False)
 
 
 def regression_cost(x: Inputs) -> Cost:
@@ -88,21 +105,22 @@ def cholesky_cost(x: Inputs) -> Cost:
 
 
 LIBRARIES = ("numpy", "torch", "dask")
-MATMUL = Workload("matmul", inputs.matmul, 2, (*LIBRARIES, "scalapack"), product_cost)
+MATMUL = Workload("matmul", inputs.matmul, 1, (*LIBRARIES, "scalapack"), product_cost, aim=1)
 
 DENSE = [
     MATMUL,
-    Workload("min_plus", inputs.min_plus, 3, ("numba",), product_cost),
-    Workload("regression", inputs.regression, 15, LIBRARIES, regression_cost),
-    Workload("mlp", inputs.mlp, 5, LIBRARIES, mlp_cost, single=True),
-    Workload("jacobi", inputs.jacobi, 30, ("numpy", "numba"), stencil_cost),
+    Workload("min_plus", inputs.min_plus, 3, ("numba",), min_plus_cost, aim=2.5),
+    Workload("regression", inputs.regression, 10, LIBRARIES, regression_cost, aim=1.5),
+    Workload("mlp", inputs.mlp, 2, LIBRARIES, mlp_cost, single=True, aim=1.8),
+    Workload("jacobi", inputs.jacobi, 30, ("numba", "numpy"), stencil_cost, aim=1.1),
 ]
 
+MKL = ("torch", "scipy")
 SPARSE = [
-    Workload("pagerank", inputs.pagerank, 20, ("scipy", "torch", "numba"), pagerank_cost),
-    Workload("spmm", inputs.spmm, 4, ("scipy", "torch"), spmm_cost),
-    Workload("spgemm", inputs.spgemm, 4, ("scipy", "torch"), spgemm_cost),
-    Workload("factorization", inputs.factorization, 4, ("scipy", "torch"), factorization_cost),
+    Workload("pagerank", inputs.pagerank, 15, (*MKL, "numba"), pagerank_cost, aim=1.3),
+    Workload("spmm", inputs.spmm, 3, MKL, spmm_cost, aim=2),
+    Workload("spgemm", inputs.spgemm, 3, ("scipy", "torch"), spgemm_cost, aim=2),
+    Workload("factorization", inputs.factorization, 3, MKL, factorization_cost, aim=2),
 ]
 
 IN_ORDER = [
@@ -139,5 +157,4 @@ def matmul_variants() -> list[Workload]:
     ]
 
 
-GROUPS = {"dense": DENSE, "sparse": SPARSE, "in_order": IN_ORDER, "variants": matmul_variants()}
-WORKLOADS = {workload.name: workload for group in GROUPS.values() for workload in group}
+VARIANTS = matmul_variants()

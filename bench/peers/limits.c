@@ -3,13 +3,25 @@
 
 #include <math.h>
 #include <omp.h>
+#include <stdbool.h>
+#include <sys/mman.h>
 
 #if defined(__AVX512F__)
+#include <immintrin.h>
 #define VECTOR_BYTES 64
+#define MINIMUM _mm512_min_pd
 #elif defined(__AVX__)
+#include <immintrin.h>
 #define VECTOR_BYTES 32
-#else
+#define MINIMUM _mm256_min_pd
+#elif defined(__SSE2__)
+#include <emmintrin.h>
 #define VECTOR_BYTES 16
+#define MINIMUM _mm_min_pd
+#else
+#include <arm_neon.h>
+#define VECTOR_BYTES 16
+#define MINIMUM vminq_f64
 #endif
 
 typedef double Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(double))));
@@ -17,11 +29,11 @@ typedef double Vector __attribute__((vector_size(VECTOR_BYTES), aligned(sizeof(d
 enum {
   LANES = VECTOR_BYTES / sizeof(double),
   CHAINS = 12, ///< Enough independent sums to hide the latency of every FMA unit.
-  FMA_ROUNDS = 20000000,
+  FMA_ROUNDS = 10000000,
   STREAMS = 4,              ///< Read side by side, to keep the prefetchers busy.
   STREAM_BYTES = 256 << 20, ///< Together far beyond any cache.
   STREAM_VECTORS = STREAM_BYTES / VECTOR_BYTES,
-  TRIALS = 7,
+  TRIALS = 5,
 };
 
 /// Each of these returns the work that it did, and adds to `sink` so that the work is needed.
@@ -43,6 +55,34 @@ static double multiply_and_add(double *sink) {
   }
   *sink += total;
   return flops;
+}
+
+/// With `fused`, the sums are multiply-adds by one, which some processors run beside the minima.
+static inline __attribute__((always_inline)) double add_and_compare(const double *sink,
+                                                                    bool fused) {
+  double total = 0;
+  Vector one = (Vector){0} + (*sink >= 0), bound = one * *sink, values[CHAINS];
+  for (int chain = 0; chain < CHAINS; chain++)
+    values[chain] = one * chain;
+  for (long round = 0; round < FMA_ROUNDS; round++)
+#pragma GCC unroll 12
+    for (int chain = 0; chain < CHAINS; chain++)
+      values[chain] = MINIMUM(fused ? (values[chain] * one) + one : values[chain] + one, bound);
+  for (int chain = 0; chain < CHAINS; chain++)
+    for (int lane = 0; lane < LANES; lane++)
+      total += values[chain][lane];
+  return total;
+}
+
+static double sums_and_minima(double *sink, bool fused) {
+  double total = 0, operations = 0;
+#pragma omp parallel reduction(+ : total, operations)
+  {
+    total += fused ? add_and_compare(sink, true) : add_and_compare(sink, false);
+    operations += 2.0 * LANES * CHAINS * FMA_ROUNDS;
+  }
+  *sink += total;
+  return operations;
 }
 
 static double read_streams(const Vector *streams, double *sink) {
@@ -71,18 +111,26 @@ static double update_streams(Vector *streams) {
 }
 
 int main(void) {
-  Vector *streams = (Vector *)new_doubles((size_t)STREAMS * STREAM_VECTORS * LANES);
-  double sink = 0, best[3] = {0};
+  enum { HUGE_PAGE = 2 << 20 };
+  size_t bytes = (size_t)STREAMS * STREAM_BYTES;
+  Vector *streams = or_exit(aligned_alloc(HUGE_PAGE, bytes), "aligned_alloc");
+  madvise(streams, bytes, MADV_HUGEPAGE); // As for our blocks, and NumPy's arrays.
+#pragma omp parallel for schedule(static)
+  for (long k = 0; k < (long)STREAMS * STREAM_VECTORS; k++)
+    streams[k] = (Vector){0};
+  double sink = 0, best[5] = {0};
   for (int trial = 0; trial < TRIALS; trial++) {
-    for (int kind = 0; kind < 3; kind++) {
+    for (int kind = 0; kind < 5; kind++) {
       double start = omp_get_wtime();
       double work = kind == 0   ? update_streams(streams)
                     : kind == 1 ? read_streams(streams, &sink)
-                                : multiply_and_add(&sink);
+                    : kind == 2 ? multiply_and_add(&sink)
+                                : sums_and_minima(&sink, kind == 4);
       best[kind] = fmax(best[kind], work / (omp_get_wtime() - start));
     }
   }
-  printf("{\"update\": %g, \"read\": %g, \"flops\": %g}\n", best[0], best[1], best[2]);
+  printf("{\"update\": %g, \"read\": %g, \"flops\": %g, \"minima\": %g}\n", best[0], best[1],
+         best[2], fmax(best[3], best[4]));
   free(streams);
   return sink > 0 ? EXIT_SUCCESS : EXIT_FAILURE;
 }

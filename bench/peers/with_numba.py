@@ -22,9 +22,10 @@ def prepare(threads: int) -> str:
 @parallel
 def min_plus_product(x: Array, b: Array, c: Array) -> None:
     """Takes four rows of B at a time, which spares three in four loads and stores of the result."""
-    n = len(x)
-    for block in numba.prange((n + ROW_BLOCK - 1) // ROW_BLOCK):
-        top, bottom = block * ROW_BLOCK, min((block + 1) * ROW_BLOCK, n)
+    m, n = x.shape
+    height = min(ROW_BLOCK, -(-m // numba.get_num_threads()))
+    for block in numba.prange(-(-m // height)):
+        top, bottom = block * height, min((block + 1) * height, m)
         c[top:bottom] = np.finfo(np.float64).max
         for panel in range(0, n, PANEL):
             for i in range(top, bottom):
@@ -40,8 +41,8 @@ def min_plus_product(x: Array, b: Array, c: Array) -> None:
 
 @parallel
 def relax(old: Array, u: Array) -> None:
-    n = len(u)
-    for i in numba.prange(1, n - 1):
+    m, n = u.shape
+    for i in numba.prange(1, m - 1):
         above, here, below, row = old[i - 1], old[i], old[i + 1], u[i]
         for j in range(n - 2):
             row[j + 1] = 0.25 * (above[j + 1] + below[j + 1] + here[j] + here[j + 2])

@@ -20,6 +20,17 @@ def matmul(A: Array, B: Array, flip_x: bool = False, flip_b: bool = False) -> St
         yield x
 
 
+def product(A: Array, B: Array) -> Steps:
+    x, c = A.copy(), np.empty((len(A), B.shape[1]))
+    while True:
+        np.matmul(x, B, out=c)
+        x[0, 0] = np.tanh(c[0, 0])
+        yield c
+
+
+batched = matmul
+
+
 def regression(X: Array, y: Array) -> Steps:
     theta = np.zeros(X.shape[1])
     while True:

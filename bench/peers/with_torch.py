@@ -31,6 +31,23 @@ def matmul(A: Array, B: Array) -> Steps:
         yield x
 
 
+def product(A: Array, B: Array) -> Steps:
+    x, b = torch.tensor(A), torch.from_numpy(B)
+    c = x.new_empty(len(x), b.shape[1])
+    corner, fed_back = c[0, 0], x[0, 0]
+    while True:
+        torch.mm(x, b, out=c)
+        torch.tanh(corner, out=fed_back)
+        yield c
+
+
+def batched(A: Array, B: Array) -> Steps:
+    x, spare, b = torch.tensor(A), torch.tensor(A), torch.from_numpy(B)
+    while True:
+        x, spare = torch.bmm(x, b, out=spare), x
+        yield x
+
+
 def regression(X: Array, y: Array) -> Steps:
     x, target = torch.from_numpy(X), torch.from_numpy(y)
     theta = x.new_zeros(x.shape[1])
