@@ -6,9 +6,13 @@ import pytest
 from harness import ROOT, assert_close
 
 SAMPLES = ROOT / "samples"
+# Those that take a file have their tests in test_decompose.py.
+SELF_CONTAINED = sorted(
+    path for path in SAMPLES.glob("*.tsl") if "\ninput " not in path.read_text()
+)
 
 
-@pytest.mark.parametrize("path", sorted(SAMPLES.glob("*.tsl")), ids=lambda path: path.stem)
+@pytest.mark.parametrize("path", SELF_CONTAINED, ids=lambda path: path.stem)
 def test_runs_without_arguments(stag, path):
     program = stag(path)
     result = program.run(outputs=[])
