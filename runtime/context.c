@@ -6,6 +6,7 @@
 #include "runtime/plan/agree.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/version.h"
+#include "runtime/watch/watch.h"
 
 #include <stdlib.h>
 
@@ -63,6 +64,7 @@ void context_free(stag_context *context) {
   device_close(context->pool.device);
   pool_finish(&context->pool);
   ledger_free(context->ledger);
+  watch_free(context->watch);
   arena_free(&context->arena);
   free((void *)context->slots);
   free(context->tasks);
@@ -83,6 +85,7 @@ void context_begin(stag_context *context, int line) {
   context->line = line;
   accounts_settle(&context->accounts);
   context->plan_started = planning_clock(context);
+  context->begun = context->watch ? seconds_now() : 0;
 }
 
 stag_status context_end(stag_context *context) {
@@ -97,6 +100,8 @@ stag_status context_end(stag_context *context) {
   ledger_end_statement(context->ledger, context->line);
   arena_reset(&context->arena);
   context->plan_seconds += planning_clock(context) - context->plan_started;
+  if (context->watch)
+    watch_statement(context->watch, context->line, context->statement, context->begun);
   if (context->refused)
     return STAG_FAILED;
   executor_end_statement(context->executor);

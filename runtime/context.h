@@ -33,7 +33,9 @@ struct stag_context {
   /// Called with the name of an output's draft while one exists, and with NULL afterwards.
   void (*watch_draft)(const char *path);
   void (*note)(const char *text); ///< Tells the user what was assumed about a file.
-  const atomic_bool *stop_asked;  ///< Set when the run should save itself and stop. May be NULL.
+  /// Hears of each round of an outermost loop, and its first statement. May be NULL.
+  void (*note_round)(int64_t statement, stag_round round);
+  const atomic_bool *stop_asked; ///< Set when the run should save itself and stop. May be NULL.
 
   Transport *transport; ///< NULL for a lone rank.
   /// Plans for every rank and runs nothing. `rank` is then no rank's number, nor NO_RANK, so that
@@ -53,9 +55,10 @@ struct stag_context {
   Version **slots;
   struct Launch *products[STAG_COMPLEX + 1]; ///< The kernels for networks, by element type.
   NetworkFigures networks;
-  int64_t *tasks;  ///< Planned for each rank.
-  Traffic traffic; ///< From this rank; the executor knows the total.
-  Ledger *ledger;  ///< NULL unless simulating or asked for the plan.
+  int64_t *tasks;      ///< Planned for each rank.
+  Traffic traffic;     ///< From this rank; the executor knows the total.
+  Ledger *ledger;      ///< NULL unless simulating or asked for the plan.
+  struct Watch *watch; ///< NULL unless tracing or profiling.
   Assumptions assumptions;
   double started, plan_seconds;
   struct Keep *keep;      ///< NULL unless the run heeds its safe points.
@@ -65,6 +68,7 @@ struct stag_context {
   int64_t statement;
   int line;
   double plan_started;
+  double begun; ///< By the real clock, if the run is watched.
   Arena arena;
   Version **versions; ///< Those it holds a reference to.
   int version_count;

@@ -48,7 +48,7 @@ static bool run_step(const Job *job, int part, Worker *worker, Failure *failure)
 }
 
 static void add_step(stag_context *context, Step step, int holder) {
-  static const JobType STEP = {.run = run_step};
+  static const JobType STEP = {.name = "LAPACK", .run = run_step};
   context->tasks[holder]++;
   const int64_t *shape = step.inputs[0].matrix.shape;
   const Machine *machine = &context->scheduler.machine;

@@ -6,6 +6,11 @@
 #include "runtime/plan/version.h"
 #include "support/show.h"
 
+void stag_note_round(stag_context *context, stag_round round) {
+  if (context->note_round)
+    context->note_round(context->statement + 1, round);
+}
+
 uint64_t stag_seed(const stag_context *context) {
   return context->options->seed;
 }

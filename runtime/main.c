@@ -8,6 +8,8 @@
 #include "runtime/report/plan.h"
 #include "runtime/report/summary.h"
 #include "runtime/stats.h"
+#include "runtime/watch/progress.h"
+#include "runtime/watch/session.h"
 
 #include <signal.h>
 #include <string.h>
@@ -37,7 +39,7 @@ static void handle_signals(void) {
 }
 
 static void note(const char *text) {
-  fprintf(stderr, "note: %s\n", text);
+  fprintf(progress_log(), "note: %s\n", text);
 }
 
 typedef struct {
@@ -53,7 +55,7 @@ static void check_surroundings(stag_context *context) {
   bool computes = !context->simulating && context->program->check_processor;
   const char *lack = computes ? context->program->check_processor() : NULL;
   bool fit = !lack || problem_set(&problem, "%s", lack);
-  const char *reports[] = {options->stats, options->plan};
+  const char *reports[] = {options->stats, options->plan, options->trace};
   for (size_t k = 0; fit && context_speaks(context) && k < sizeof reports / sizeof *reports; k++)
     fit = !reports[k] || draft_check(reports[k], &problem);
   for (int p = 0; fit && context->rank == 0 && p < signature->port_count; p++)
@@ -76,6 +78,7 @@ static void run_program(void *state) {
   stag_context *context = run->context;
   check_surroundings(context);
   context->line = 0;
+  ClockReading clock = session_start(context);
   if (topology_start(context) == STAG_OK)
     context->program->run(context);
   executor_wait(context->executor, NULL);
@@ -90,6 +93,8 @@ static void run_program(void *state) {
       verdict.failure = (Failure){.status = STAG_FAILED, .problem = problem};
     agree_share(context, &verdict.failure, sizeof verdict.failure);
   }
+  if (verdict.failure.status == STAG_OK)
+    session_finish(context, clock, verdict.seconds, progress_log(), &verdict.failure);
   run->failure = verdict.failure;
 }
 
@@ -108,7 +113,9 @@ static Failure execute(const stag_program *program, const Options *options, Tran
   Run run = {.context = context_new(program, options, transport, stdout)};
   run.context->watch_draft = watch_draft;
   run.context->note = note;
+  progress_start(run.context);
   executor_run(run.context->executor, run_program, &run);
+  progress_stop();
   context_free(run.context);
   return run.failure;
 }
@@ -132,6 +139,9 @@ static bool check_options(const Options *options, int ranks, Problem *problem) {
   if (options->simulate > 0 && (options->ranks > 1 || ranks > 1))
     return problem_set(problem,
                        "--simulate runs on one process: leave out --ranks or the launcher");
+  if (options->simulate > 0 && (options->trace || options->profile))
+    return problem_set(problem,
+                       "--simulate runs nothing to trace or profile: --plan shows its plan");
   return !options->plan || plan_check_name(options->plan, problem);
 }
 
@@ -158,6 +168,7 @@ static Failure start(const stag_program *program, int argc, char **argv, Options
     return failure;
   }
   failure.status = STAG_FAILED;
+  progress_offer_terminal();
   if (transport_is_available())
     launcher_start(options->ranks, argc, argv, &failure.problem);
   else

@@ -33,7 +33,7 @@ static bool copy_entry(const Job *job, int part, Worker *worker, Failure *failur
 
 // The entries are copied, so that a later statement can write their block while the line waits.
 static void collect_tensor(stag_context *context, Buffer *record, Shown *shown) {
-  static const JobType COPY = {.run = copy_entry, .peeks = true};
+  static const JobType COPY = {.name = "print", .run = copy_entry, .peeks = true};
   Version *version = load_slot(context, shown->item.tensor);
   shown->item.type = version->type;
   shown->rank = version->rank;
@@ -102,7 +102,7 @@ static bool write_line(const Job *job, int part, Worker *worker, Failure *failur
 }
 
 void print_line(stag_context *context, const char *name, int count, const stag_item *items) {
-  static const JobType WRITE = {.run = write_line};
+  static const JobType WRITE = {.name = "print", .run = write_line};
   Buffer *record = buffer_new_record(((size_t)count * sizeof(Shown)) + 1);
   Shown *shown = (Shown *)record->data;
   context->saving = true;

@@ -75,6 +75,14 @@ bool stag_keeping(const stag_context *context);
 int stag_resume(stag_context *context, void *state);
 stag_status stag_safe_point(stag_context *context, int point, const void *state);
 
+typedef struct {
+  int line;             ///< Of an outermost loop of the host, or 0 once that has ended.
+  uint64_t done, total; ///< `total` is 0 if it is not known.
+} stag_round;
+
+/// For the progress line: a round begins.
+void stag_note_round(stag_context *context, stag_round round);
+
 uint64_t stag_seed(const stag_context *context);
 bool stag_device_forced(const stag_context *context);
 

@@ -52,7 +52,7 @@ static bool write_region(const Job *job, int part, Worker *worker, Failure *fail
 // `turn`, unless NULL, keeps the writes in order.
 static void add_writing(stag_context *context, OutputFile *file, Version *version,
                         const Range *region, int holder, Buffer *turn) {
-  static const JobType WRITE = {.run = write_region};
+  static const JobType WRITE = {.name = "write", .run = write_region};
   Buffer *from = move_fetch(context, version, region, NULL, holder);
   if (!from)
     return;

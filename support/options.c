@@ -11,14 +11,14 @@
 #include <string.h>
 
 typedef enum {
-  OPTION_FLAG,   ///< A bool.
-  OPTION_COUNT,  ///< An int, from 1 to `most`.
-  OPTION_LENGTH, ///< An int64_t, from 1 to `most`.
-  OPTION_SIZE,   ///< An int64_t, in bytes.
+  OPTION_FLAG,    ///< A bool.
+  OPTION_COUNT,   ///< An int, from 1 to `most`.
+  OPTION_LENGTH,  ///< An int64_t, from 1 to `most`.
+  OPTION_SIZE,    ///< An int64_t, in bytes.
   OPTION_SECONDS, ///< A positive double.
-  OPTION_BITS,   ///< A uint64_t.
-  OPTION_CHOICE, ///< An enumeration: the word's place in `value`, whose words are split by '|'.
-  OPTION_PATH,   ///< A string.
+  OPTION_BITS,    ///< A uint64_t.
+  OPTION_CHOICE,  ///< An enumeration: the word's place in `value`, whose words are split by '|'.
+  OPTION_PATH,    ///< A string.
 } OptionKind;
 
 typedef struct {
@@ -64,6 +64,10 @@ static const Option OPTIONS[] = {
      offsetof(Options, plan), 0},
     {"--stats", "FILE", "write the run's statistics as JSON", OPTION_PATH, offsetof(Options, stats),
      0},
+    {"--trace", "FILE", "write what each rank, thread and GPU did, as JSON for Perfetto",
+     OPTION_PATH, offsetof(Options, trace), 0},
+    {"--profile", NULL, "print each line's time, speed, bytes and imbalance", OPTION_FLAG,
+     offsetof(Options, profile), 0},
     {"--help", NULL, "show this text", OPTION_FLAG, offsetof(Options, help), 0},
 };
 
@@ -187,7 +191,8 @@ static bool set_size(const Option *option, const char *text, int64_t *field, Pro
 static bool set_seconds(const Option *option, const char *text, double *field, Problem *problem) {
   const char *rest = text;
   return (take_real(&rest, false, field) && !*rest && *field > 0 && isfinite(*field)) ||
-         problem_set(problem, "%s takes a positive number of seconds, not '%s'", option->name, text);
+         problem_set(problem, "%s takes a positive number of seconds, not '%s'", option->name,
+                     text);
 }
 
 static bool set_choice(const Option *option, const char *text, void *field, Problem *problem) {

@@ -31,6 +31,8 @@ typedef struct {
   int simulate; ///< How many ranks.
   const char *plan;
   const char *stats;
+  const char *trace;
+  bool profile;
   const char **words;  ///< For each port, the text after `name=`, or NULL.
   stag_scalar *values; ///< For each parameter that has a word, its value.
   int positional_count;

@@ -109,6 +109,12 @@ typedef enum {
   STAG_PRODUCT_KERNEL,
 } stag_role;
 
+/// For --profile: how much of a statement's work is floating-point operations.
+typedef struct {
+  double share;
+  bool rough; ///< It depends on branches or on loops inside the kernel.
+} stag_flops;
+
 /// Its points may run in any order, in any boxes, and at once. Arguments 2a and 2a + 1 are the
 /// bounds [lo, hi) of axis a.
 typedef struct {
@@ -125,6 +131,7 @@ typedef struct {
   /// runtime may renumber it.
   uint64_t anonymous;
   stag_role role;
+  stag_flops flops;
 } stag_statement;
 
 /// Consecutive statements that may instead run strip by strip along one axis of each, so that what

@@ -37,6 +37,32 @@ static void write_round_limit(Writer *w, const IrStmt *loop, const char *rounds)
   write_line(w, "  break;");
 }
 
+/// Declares the count that the progress line shows, if it follows the next loop. Otherwise NULL.
+static const char *write_progress_start(Writer *w) {
+  if (!w->state || w->state->in_scalar_loop || w->in_shown_loop)
+    return NULL;
+  w->in_shown_loop = true;
+  const char *done = c_kept(w, "uint64_t");
+  write_line(w, "%s = 0;", done);
+  return done;
+}
+
+/// `range` is NULL for a loop whose length is not known.
+static void write_progress(Writer *w, const IrStmt *loop, const char *done, const char *range) {
+  if (!done)
+    return;
+  write_line(w, "stag_note_round(context, (stag_round){%d, %s, %s});", loop->span.line, done,
+             range ? TEXT(w, "%s + %s.later + 2", done, range) : "0");
+  write_line(w, "%s++;", done);
+}
+
+static void write_progress_end(Writer *w, const char *done) {
+  if (!done)
+    return;
+  write_line(w, "stag_note_round(context, (stag_round){0});");
+  w->in_shown_loop = false;
+}
+
 static void write_assign(Writer *w, const IrStmt *stmt) {
   const IrExpr *target = stmt->assign.target;
   const IrExpr *value = stmt->assign.value;
@@ -60,19 +86,24 @@ static void write_for(Writer *w, const IrStmt *stmt) {
   const char *step = c_expr(w, stmt->loop.step);
   const char *range = c_kept(w, "IntRange");
   const char *rounds = write_round_count(w, stmt);
+  const char *done = write_progress_start(w);
   write_line(w, "for (%s = int_range(%s, %s, %s); int_range_next(&%s, &%s);) {", range, first, last,
              step, range, c_name(w, stmt->loop.var));
   write_round_limit(w, stmt, rounds);
+  write_progress(w, stmt, done, range);
   write_loop_point(w, stmt, &stmt->loop.body);
   write_block(w, &stmt->loop.body);
   write_line(w, "}");
+  write_progress_end(w, done);
 }
 
 static void write_while(Writer *w, const IrStmt *stmt) {
   const char *rounds = write_round_count(w, stmt);
   const IrVar *outer_flag = w->loop_flag;
   w->loop_flag = rounds ? unknown_loop_flag(stmt) : NULL;
+  const char *done = write_progress_start(w);
   write_line(w, "for (;;) {");
+  write_progress(w, stmt, done, NULL);
   write_loop_point(w, stmt, &stmt->repeat.head);
   write_block(w, &stmt->repeat.head);
   if (stmt->repeat.head.count > 0 && ir_expr_has_load(stmt->repeat.condition))
@@ -83,6 +114,7 @@ static void write_while(Writer *w, const IrStmt *stmt) {
   w->loop_flag = NULL;
   write_block(w, &stmt->repeat.body);
   write_line(w, "}");
+  write_progress_end(w, done);
   w->loop_flag = outer_flag;
 }
 

@@ -131,7 +131,8 @@ void write_statement_tables(Writer *w, int number) {
              c_string(w, statement_name(nest)), line, number, nest->axis_count);
   write_line(w, ".access_count = %d, .accesses = %s, .argument_count = %d, .work = %d,",
              nest->access_count, accesses, statement->argument_count, work);
-  write_line(w, ".device_kernel = %s,", device_kernel);
+  write_line(w, ".device_kernel = %s, .flops = {%.17g, %s},", device_kernel, nest->flops.share,
+             c_bool(nest->flops.rough));
   if (nest->role != STAG_PLAIN)
     write_line(w, ".role = %s,",
                nest->role == STAG_NETWORK ? "STAG_NETWORK" : "STAG_PRODUCT_KERNEL");

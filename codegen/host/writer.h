@@ -45,6 +45,7 @@ struct Writer {
   const Knowledge *knowledge; ///< For each variable, while the host's own code is written.
   HostState *state;           ///< Likewise.
   const IrVar *loop_flag;     ///< Holds the condition of the loop whose head is being written.
+  bool in_shown_loop;         ///< Inside the loop whose rounds the progress line shows.
   int guesses;                ///< How many branches around this place a simulation must guess.
   /// Set while writing a combiner, which finds the host's scalars among a statement's arguments.
   Statement *statement;

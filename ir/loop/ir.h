@@ -174,6 +174,7 @@ typedef struct {
   const IrAccess *accesses;
   IrBlock body;
   const IrExpr *work; ///< Roughly how many arithmetic operations one point takes.
+  stag_flops flops;
   stag_role role;
 } IrNest;
 

@@ -54,6 +54,8 @@ typedef struct {
   uint64_t inner;
   uint64_t anonymous; ///< See stag_statement.
   bool on_device;
+  const char *name; ///< Of what it computes, for --trace and --profile. May be NULL.
+  stag_flops flops;
 } Statement;
 
 static inline bool axes_have(uint64_t axes, int axis) {

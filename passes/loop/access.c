@@ -241,4 +241,5 @@ void nest_describe(IrModule *module, IrNest *nest) {
   nest->accesses = description.accesses;
   nest->access_count = description.access_count;
   nest->work = work_of(region, scope, body);
+  nest->flops = work_flops(body);
 }

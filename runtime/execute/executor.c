@@ -2,6 +2,7 @@
 
 #include "runtime/device/device.h"
 #include "runtime/execute/message.h"
+#include "runtime/watch/watch.h"
 
 #include <omp.h>
 #include <sched.h>
@@ -25,6 +26,7 @@ struct Executor {
   Transport *transport;
   int threads;
   bool crowded;
+  Watch *watch; ///< May be NULL.
 
   // The host's.
   JobList window;
@@ -51,6 +53,11 @@ double seconds_now(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + (1e-9 * (double)now.tv_nsec);
+}
+
+struct timespec timespec_of(double seconds) {
+  time_t whole = (time_t)seconds;
+  return (struct timespec){whole, (long)((seconds - (double)whole) * 1e9)};
 }
 
 Executor *executor_new(Pool *pool, Transport *transport, int threads, bool crowded) {
@@ -128,12 +135,12 @@ static void prepare_failure(const Job *job, Failure *failure) {
 
 // Without the lock.
 static bool run_part(Device *device, const Job *job, int part, Worker *worker, Failure *failure) {
-  prepare_failure(job, failure);
   arena_reset(&worker->arena);
   if (job->skipped)
     return true;
   DeviceOutcome outcome =
       job->on_device ? device_run(device, job, worker, failure) : DEVICE_NO_ROOM;
+  worker->used_device = outcome != DEVICE_NO_ROOM;
   if (outcome != DEVICE_NO_ROOM)
     return outcome == DEVICE_DONE;
   for (const Use *use = job->uses; device && !job->type->peeks && use < job->uses + job->use_count;
@@ -142,6 +149,22 @@ static bool run_part(Device *device, const Job *job, int part, Worker *worker, F
       return false;
   return job->type->run(job, part, worker, failure) &&
          (!device || !job->type->peeks || device_is_well(device, &failure->problem));
+}
+
+// Without the lock. Part -1 is the job's finish.
+static bool run_step(const Executor *executor, const Job *job, int part, Worker *worker,
+                     Failure *failure) {
+  Device *device = executor->queue.pool->device;
+  Watch *watch = executor->watch;
+  WatchMark begun = watch ? watch_begin(watch, job, worker) : (WatchMark){0};
+  prepare_failure(job, failure);
+  bool succeeded =
+      part >= 0 ? run_part(device, job, part, worker, failure) : job->type->finish(job, failure);
+  if (!watch)
+    return succeeded;
+  succeeded = succeeded && (!worker->used_device || device_finish(device, &failure->problem));
+  watch_work(watch, begun, job, part, worker);
+  return succeeded;
 }
 
 static void note_outcome(Executor *executor, Job *job, bool succeeded, const Failure *failure) {
@@ -158,14 +181,13 @@ static void work_on(Executor *executor, JobHeap *heap, Worker *worker) {
   executor->running++;
   pthread_mutex_unlock(&executor->lock);
   Failure failure;
-  bool succeeded = run_part(executor->queue.pool->device, job, part, worker, &failure);
+  bool succeeded = run_step(executor, job, part, worker, &failure);
   pthread_mutex_lock(&executor->lock);
   note_outcome(executor, job, succeeded, &failure);
   bool last = ++job->parts_done == job->parts;
   if (last && job->type->finish && !job->failed && !job->skipped) {
     pthread_mutex_unlock(&executor->lock);
-    prepare_failure(job, &failure);
-    succeeded = job->type->finish(job, &failure);
+    succeeded = run_step(executor, job, -1, worker, &failure);
     pthread_mutex_lock(&executor->lock);
     note_outcome(executor, job, succeeded, &failure);
   }
@@ -190,7 +212,7 @@ static bool spin(Executor *executor) {
 }
 
 static void serve(Executor *executor) {
-  Worker worker = {0};
+  Worker worker = {.number = omp_get_thread_num()};
   Queue *queue = &executor->queue;
   pthread_mutex_lock(&executor->lock);
   // A worker takes light jobs only in the wake of a heavy one. A stream of them is done sooner by
@@ -221,7 +243,10 @@ static void serve(Executor *executor) {
 static void message_ended(void *ticket, bool whole, void *state) {
   Executor *executor = state;
   Job *job = ticket;
+  double start = executor->watch ? seconds_now() : 0;
   bool again = message_end(executor->queue.pool->device, job, whole);
+  if (executor->watch && !again && job->kind == JOB_RECEIVE)
+    watch_message(executor->watch, job, start);
   pthread_mutex_lock(&executor->lock);
   count_waiting(executor);
   executor->blocks_under_way -= !job->background;
@@ -246,8 +271,11 @@ static bool move_messages(Executor *executor) {
     pthread_mutex_unlock(&executor->lock);
     Failure failure;
     prepare_failure(job, &failure);
+    double start = executor->watch ? seconds_now() : 0;
     bool posted = message_post(executor->transport, executor->queue.pool->device, job,
                                &executor->bytes_sent, &failure);
+    if (executor->watch && job->kind == JOB_SEND && !job->message.sized)
+      watch_message(executor->watch, job, start);
     pthread_mutex_lock(&executor->lock);
     if (!posted)
       failure_keep_earliest(&executor->queue.failure, &failure);
@@ -275,9 +303,7 @@ static JobHeap *host_work(Executor *executor) {
 static void host_sleep(Executor *executor, double seconds) {
   executor->host_sleeping = true;
   if (seconds > 0) {
-    double end = seconds_now() + seconds;
-    struct timespec limit = {.tv_sec = (time_t)end};
-    limit.tv_nsec = (long)((end - (double)limit.tv_sec) * 1e9);
+    struct timespec limit = timespec_of(seconds_now() + seconds);
     pthread_cond_timedwait(&executor->host_needed, &executor->lock, &limit);
   } else {
     pthread_cond_wait(&executor->host_needed, &executor->lock);
@@ -389,6 +415,19 @@ Failure executor_failure(Executor *executor) {
   Failure failure = executor->queue.failure;
   pthread_mutex_unlock(&executor->lock);
   return failure;
+}
+
+void executor_watch(Executor *executor, Watch *watch) {
+  executor_wait(executor, NULL);
+  executor->watch = watch;
+}
+
+Position executor_position(Executor *executor) {
+  pthread_mutex_lock(&executor->lock);
+  const Job *oldest = executor->queue.admitted.first;
+  Position position = {oldest ? oldest->statement : INT64_MAX, oldest ? oldest->line : 0};
+  pthread_mutex_unlock(&executor->lock);
+  return position;
 }
 
 int64_t executor_bytes_sent(const Executor *executor) {

@@ -10,6 +10,7 @@
 #include "runtime/execute/transport.h"
 
 typedef struct Executor Executor;
+struct Watch;
 
 /// `transport` is NULL for a lone rank. If `crowded`, there are more threads than cores, and none
 /// spins while it waits.
@@ -47,5 +48,17 @@ double executor_host_seconds(const Executor *executor);
 /// Seconds that a thread has been idle, on average, while blocks were on their way to or from it.
 double executor_wait_seconds(Executor *executor);
 
+/// From now on it reports to `watch`, and waits for the GPU after each job there, to time it.
+void executor_watch(Executor *executor, struct Watch *watch);
+
+typedef struct {
+  int64_t statement;
+  int line;
+} Position;
+
+/// Of the oldest job under way. With none, the statement is INT64_MAX. Any thread may call it.
+Position executor_position(Executor *executor);
+
 /// A monotonic clock, in seconds.
 double seconds_now(void);
+struct timespec timespec_of(double seconds);

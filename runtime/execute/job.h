@@ -13,6 +13,10 @@ typedef struct {
   void *scratch; ///< STAG_SCRATCH_BYTES, for kernels.
   char *strips;  ///< For the temporaries of a group, or the tiles of a contraction.
   size_t strip_bytes;
+  int number; ///< The host's is 0.
+  // While the run is watched, for the present part:
+  double *laps; ///< NULL, or the seconds of each of the job's portions, for the job to add to.
+  bool used_device;
 } Worker;
 
 /// Makes sure of the scratch, and of `strip_bytes` in `strips`. Returns false if memory has run
@@ -41,7 +45,16 @@ typedef struct {
   bool (*run_on_device)(const Job *job, Device *device, Worker *worker, Failure *failure);
   /// It reads single entries wherever they are, so its buffers need not come to the host.
   bool peeks;
+  const char *name; ///< A word for --trace and --profile, where the job has no portions.
 } JobType;
+
+/// What a job does for one line of the source.
+typedef struct {
+  int line;
+  const char *name;
+  double flops, bytes;
+  bool rough; ///< Whether `flops` is an estimate.
+} Portion;
 
 typedef enum { JOB_WORK, JOB_SEND, JOB_RECEIVE } JobKind;
 
@@ -60,6 +73,8 @@ struct Job {
   /// It has one part, and runs on the GPU if its buffers fit. A message may use their memory there.
   bool on_device;
   int line;
+  Portion *portions; ///< Only while the run is watched.
+  int portion_count;
 
   /// For a message, which is `bytes` at `offset` in the buffer of the only use. A sparse buffer
   /// is sent whole, and its size ahead of it.

@@ -76,7 +76,9 @@ static Launch *bind_step(const Steps *steps, const Step *step, const Factor *con
                            .domain = ARENA_ARRAY(&launch->arena, Range, axes),
                            .operand_count = 3,
                            .operands = ARENA_ARRAY(&launch->arena, Operand, 3),
-                           .work = offer->statement.work};
+                           .work = offer->statement.work,
+                           .name = "contraction",
+                           .flops = {(element_is_real(type) ? 2 : 8) / offer->statement.work}};
   for (int a = 0; a < axes; a++) {
     int label = a < kept ? step->kept.labels[a] : step->summed.labels[a - kept];
     statement->domain[a].hi = steps->sizes[label];

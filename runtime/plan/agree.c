@@ -73,7 +73,7 @@ static void spread(stag_context *context, Buffer *record, size_t bytes) {
 
 // Up a binomial tree to rank 0, and down again.
 static void exchange(stag_context *context, Buffer *record) {
-  static const JobType MERGE = {.run = merge};
+  static const JobType MERGE = {.name = "agree", .run = merge};
   for (int step = 1; step < context->ranks; step *= 2)
     for (int parent = 0; parent + step < context->ranks; parent += 2 * step) {
       Buffer *arrival = parent == context->rank ? buffer_new_record(sizeof(Verdict)) : NULL;
@@ -120,7 +120,7 @@ void agree_share(stag_context *context, void *data, size_t bytes) {
 }
 
 Buffer *agree_start(stag_context *context) {
-  static const JobType NOTE = {.run = note_failure};
+  static const JobType NOTE = {.name = "agree", .run = note_failure};
   Buffer *record = buffer_new_record(sizeof(Verdict));
   Job *note = record_job(context, &NOTE, record, NULL);
   note->fence = true;

@@ -64,6 +64,15 @@ static void stage_box(const Stage *stage, Range rows, Range *box) {
   box[stage->axis] = rows;
 }
 
+static void apportion_stages(const Launch *launch, const Range *box, Job *job) {
+  const Strips *strips = launch->state;
+  for (const Stage *stage = strips->stages; stage < strips->stages + strips->stage_count; stage++) {
+    Range points[STAG_MAX_RANK];
+    stage_box(stage, *box, points);
+    launch_add_portion(stage->launch, points, job);
+  }
+}
+
 static Buffer *start_temporary(const Strips *strips, const Temporary *temporary, Range rows,
                                char *memory, Arena *arena) {
   const Operand *first = temporary->first;
@@ -105,8 +114,11 @@ static bool run_strip(const Launch *launch, Range rows, const Binding *bindings,
                                            : (Binding){inside[stage->sources[o] - outside], NULL};
     Range box[STAG_MAX_RANK];
     stage_box(stage, rows, box);
+    double start = worker->laps ? seconds_now() : 0;
     if (!stage->launch->body(stage->launch, box, own, worker, failure))
       return false;
+    if (worker->laps)
+      worker->laps[s] += seconds_now() - start;
   }
   return true;
 }
@@ -395,6 +407,7 @@ Launch *group_bind(stag_context *context, const stag_group *group,
   launch->statement.on_device = fused != NULL;
   launch->state = strips;
   launch->release = release_stages;
+  launch->apportion = apportion_stages;
   bool exchanges = false;
   for (int s = 0; s < group->count; s++)
     exchanges |= exchange_applies(context, &strips->stages[s].launch->statement);

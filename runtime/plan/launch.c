@@ -151,6 +151,8 @@ Launch *launch_bind(const stag_context *context, const stag_statement *statement
   *bound = (Statement){
       .identity = (uint64_t)statement->line,
       .anonymous = statement->anonymous,
+      .name = statement->name,
+      .flops = statement->flops,
       .axis_count = statement->axis_count,
       .domain = ARENA_ARRAY(arena, Range, statement->axis_count),
       .operand_count = statement->access_count,
@@ -166,4 +168,23 @@ Launch *launch_bind(const stag_context *context, const stag_statement *statement
   if (!box_is_empty(bound->axis_count, bound->domain))
     statement_analyse(bound);
   return launch;
+}
+
+void launch_add_portion(const Launch *launch, const Range *box, Job *job) {
+  const Statement *statement = &launch->statement;
+  Portion portion = {.line = launch->line,
+                     .name = statement->name ? statement->name : "task",
+                     .flops = statement_points(statement, box) * statement->work *
+                              statement->flops.share,
+                     .rough = statement->flops.rough};
+  for (int o = 0; o < statement->operand_count; o++) {
+    const Operand *operand = &statement->operands[o];
+    portion.rough |= operand->drives || operand->unites;
+    double counted = 0; // The shifted reads of a stencil are the same bytes.
+    for (const Operand *other = statement->operands; other < operand; other++)
+      if (other->tensor == operand->tensor)
+        counted = fmax(counted, operand_bytes(other, box));
+    portion.bytes += fmax(0, operand_bytes(operand, box) - counted);
+  }
+  ARENA_PUSH(&job->arena, job->portions, job->portion_count, portion);
 }

@@ -33,6 +33,8 @@ struct Launch {
   const stag_scalar *arguments;
   void *state;                  ///< For another body than the kernel.
   void (*release)(void *state); ///< May be NULL.
+  /// Gives a job the portions of a box, if the launch stands for several statements. May be NULL.
+  void (*apportion)(const Launch *launch, const Range *box, Job *job);
 };
 
 /// Without a statement or a body yet.
@@ -48,6 +50,9 @@ void launch_release(Launch *launch);
 /// A call for a box, in the host's memory, without scratch or a fault. Sets `views` to its views.
 stag_call launch_call(const Launch *launch, const Range *box, const Binding *bindings, Arena *arena,
                       stag_view **views);
+
+/// Adds to the job's portions what the launch's own statement does in a box.
+void launch_add_portion(const Launch *launch, const Range *box, Job *job);
 
 /// Describes a kernel's fault, and returns false.
 bool launch_fail(const Launch *launch, const stag_fault *fault, Failure *failure);

@@ -120,7 +120,7 @@ static void release_reading(Job *job) {
 }
 
 static void add_reading(stag_context *context, Unread *unread, Buffer *to) {
-  static const JobType READ = {.run = read_block, .release = release_reading};
+  static const JobType READ = {.name = "read", .run = read_block, .release = release_reading};
   Job *job = job_new_work(&READ, sizeof(Reading));
   atomic_fetch_add(&unread->references, 1);
   *(Reading *)job->payload = (Reading){unread, to};

@@ -91,8 +91,9 @@ static bool assemble_sparse(const Job *job, int part, Worker *worker, Failure *f
 // `entries` is how many the pieces hold.
 static Job *assembly_job(stag_context *context, Buffer *to, const Piece *pieces, int count,
                          double entries, bool on_device) {
-  static const JobType DENSE = {.run = assemble, .run_on_device = assemble_on_device};
-  static const JobType SPARSE = {.run = assemble_sparse};
+  static const JobType DENSE = {
+      .name = "assemble", .run = assemble, .run_on_device = assemble_on_device};
+  static const JobType SPARSE = {.name = "assemble", .run = assemble_sparse};
   Job *job = job_new_work(to->format ? &SPARSE : &DENSE, sizeof(Assembly));
   Assembly *assembly = job->payload;
   *assembly = (Assembly){to, arena_copy(&job->arena, pieces, (size_t)count, sizeof *pieces), count};

@@ -178,8 +178,12 @@ void task_count(stag_context *context, const Statement *statement, const Task *t
 }
 
 void task_add(stag_context *context, Launch *launch, const Task *task, Buffer **buffers) {
-  static const JobType TASK = {run_task, finish_task, release_task, .fails_cleanly = true,
-                               .run_on_device = issue_task};
+  static const JobType TASK = {run_task,
+                               finish_task,
+                               release_task,
+                               .fails_cleanly = true,
+                               .run_on_device = issue_task,
+                               .name = "join the parts"};
 
   const Statement *statement = &launch->statement;
   const Machine *machine = &context->scheduler.machine;
@@ -195,6 +199,8 @@ void task_add(stag_context *context, Launch *launch, const Task *task, Buffer **
       share_task(machine, statement, task->box, plenty ? 1 : context->threads, payload->grid);
   job->seconds = job->on_device ? cost_compute(machine, statement, task->box)
                                 : cost_kernel(machine, statement, task->box) / job->parts;
+  if (context->watch)
+    (launch->apportion ? launch->apportion : launch_add_portion)(launch, task->box, job);
   choose_balance(payload, job->parts, buffers);
   payload->bindings =
       ARENA_ARRAY(&job->arena, Binding, (size_t)job->parts * (size_t)statement->operand_count);
@@ -238,7 +244,8 @@ static bool run_combine(const Job *job, int part, Worker *worker, Failure *failu
 
 void task_add_combine(stag_context *context, Launch *launch, const Operand *operand, Buffer *into,
                       Buffer *from) {
-  static const JobType COMBINE = {.run = run_combine, .release = release_combine};
+  static const JobType COMBINE = {
+      .name = "combine", .run = run_combine, .release = release_combine};
   Job *job = job_new_work(&COMBINE, sizeof(CombineJob));
   *(CombineJob *)job->payload = (CombineJob){launch_retain(launch), operand, into, from};
   job_use(job, into, true);

@@ -80,6 +80,10 @@ void text_put_xml(FILE *out, const char *text) {
   put_escaped(out, text, "&<>\"", (const char *const[]){"&amp;", "&lt;", "&gt;", "&quot;"});
 }
 
+void text_put_json(FILE *out, const char *text) {
+  put_escaped(out, text, "\\\"", (const char *const[]){"\\\\", "\\\""});
+}
+
 void text_put_dot(FILE *out, const char *text) {
   put_escaped(out, text, "&\\\"", (const char *const[]){"&amp;", "\\\\", "\\\""});
 }

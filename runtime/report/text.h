@@ -20,7 +20,8 @@ const char *text_clean(Arena *arena, const char *text);
 /// A new JSON string of the cleaned text.
 struct json_t *text_json(const char *text);
 
-/// Writes cleaned text for XML, or for a quoted string of Graphviz.
+/// Writes cleaned text for XML, or for a quoted string of JSON or of Graphviz.
+void text_put_json(FILE *out, const char *text);
 void text_put_xml(FILE *out, const char *text);
 void text_put_dot(FILE *out, const char *text);
 

@@ -85,3 +85,52 @@ const IrExpr *work_of_round(const Region *region, const IrStmt *loop) {
     work = make(region->module, IR_ADD, work, work_of(region, scope, blocks[k]));
   return work;
 }
+
+typedef struct {
+  double work, flops;
+  bool rough;
+} Census;
+
+static double flops_of(IrOp op, stag_element type) {
+  enum { COMPLEX_SUM = 2, COMPLEX_PRODUCT = 6 };
+  bool counts = (op >= IR_SQRT && op <= IR_TANH) || (op >= IR_ADD && op <= IR_MAX);
+  if (!counts || type == STAG_INT || type == STAG_BOOLEAN)
+    return 0;
+  if (element_is_real(type))
+    return 1;
+  return op == IR_ADD || op == IR_SUB ? COMPLEX_SUM : COMPLEX_PRODUCT;
+}
+
+static void count_flops(const IrExpr *expr, void *total) {
+  *(double *)total += flops_of(expr->op, expr->type);
+}
+
+// Only a ratio is wanted, so every loop is taken to be long enough to outweigh what is around it.
+static void take_census(const IrBlock *block, double weight, Census *census) {
+  static const double LONG_LOOP = 1024;
+  for (int k = 0; k < block->count; k++) {
+    const IrStmt *stmt = block->items[k];
+    int64_t work = stmt->kind == IR_ASSIGN;
+    double flops = 0;
+    ir_stmt_visit_own_exprs(stmt, count_operation, &work);
+    ir_stmt_visit_own_exprs(stmt, count_flops, &flops);
+    const IrMonoid *monoid = stmt->kind == IR_ASSIGN ? stmt->assign.monoid : NULL;
+    if (monoid && monoid->kind != STAG_CUSTOM)
+      flops += flops_of(monoid->kind == STAG_PRODUCT ? IR_MUL : IR_ADD, stmt->assign.target->type);
+    census->work += weight * (double)work;
+    census->flops += weight * flops;
+    bool repeats = stmt->kind == IR_FOR || stmt->kind == IR_WHILE;
+    IrBlock *blocks[IR_MAX_BLOCKS];
+    for (int b = ir_stmt_blocks(stmt, blocks) - 1; b >= 0; b--) {
+      census->rough = true;
+      take_census(blocks[b], repeats && weight < LARGEST_FACTOR ? weight * LONG_LOOP : weight,
+                  census);
+    }
+  }
+}
+
+stag_flops work_flops(const IrBlock *body) {
+  Census census = {0};
+  take_census(body, 1, &census);
+  return (stag_flops){census.work > 0 ? census.flops / census.work : 0, census.rough};
+}
