@@ -30,6 +30,9 @@ struct stag_context {
   const stag_program *program;
   const Options *options;
   FILE *out; ///< Where rank 0 prints.
+  /// Unless 0, lines go to the supervisor instead, as records with this token (supervise/relay.h).
+  uint64_t relay;
+  int64_t lines; ///< How many have been planned. The supervisor prints each number once.
   /// Called with the name of an output's draft while one exists, and with NULL afterwards.
   void (*watch_draft)(const char *path);
   void (*note)(const char *text); ///< Tells the user what was assumed about a file.

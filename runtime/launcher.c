@@ -1,7 +1,5 @@
 #include "runtime/launcher.h"
 
-#include "support/arena.h"
-
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -56,29 +54,46 @@ static void apply(const Setting *settings, size_t count) {
     setenv(settings[k].name, settings[k].value, 0);
 }
 
-void launcher_start(int ranks, int argc, char **argv, Problem *problem) {
-  char self[PATH_MAX];
-  ssize_t length = readlink("/proc/self/exe", self, sizeof self - 1);
-  if (length < 0) {
-    problem_set(problem, "cannot find this program's own file: %s", strerror(errno));
-    return;
-  }
-  self[length] = '\0';
-  apply(SETTINGS, COUNT(SETTINGS));
-  bool local = true;
+bool launcher_is_local(void) {
   for (size_t k = 0; k < COUNT(ALLOCATIONS); k++)
-    local &= !getenv(ALLOCATIONS[k]);
-  if (local)
-    apply(LOCAL_SETTINGS, COUNT(LOCAL_SETTINGS));
+    if (getenv(ALLOCATIONS[k]))
+      return false;
+  return true;
+}
 
+static void apply_settings(const Options *options) {
+  (void)options;
+  apply(SETTINGS, COUNT(SETTINGS));
+  if (launcher_is_local())
+    apply(LOCAL_SETTINGS, COUNT(LOCAL_SETTINGS));
+}
+
+char *const *launcher_command(Arena *arena, const Options *options, const char *word, char **argv,
+                              Problem *problem) {
+  char *self = arena_allocate(arena, PATH_MAX, 1);
+  if (readlink("/proc/self/exe", self, PATH_MAX - 1) < 0) {
+    problem_set(problem, "cannot find this program's own file: %s", strerror(errno));
+    return NULL;
+  }
+  apply_settings(options);
+  const char *leading[] = {STAG_LAUNCHER, STAG_LAUNCHER_RANKS,
+                           arena_format(arena, "%d", options->ranks), self, word};
+  const char **words = NULL;
+  int count = 0;
+  for (size_t k = 0; k < COUNT(leading) && leading[k]; k++)
+    ARENA_PUSH(arena, words, count, leading[k]);
+  for (char **given = argv + 1; *given; given++)
+    ARENA_PUSH(arena, words, count, *given);
+  ARENA_PUSH(arena, words, count, NULL);
+  return (char *const *)words;
+}
+
+void launcher_start(int ranks, char **argv, Problem *problem) {
   Arena arena = {0};
-  const char *leading[] = {STAG_LAUNCHER, STAG_LAUNCHER_RANKS, arena_format(&arena, "%d", ranks),
-                           self};
-  const char **words = ARENA_ARRAY(&arena, const char *, COUNT(leading) + (size_t)argc);
-  memcpy((void *)words, (const void *)leading, sizeof leading);
-  for (int k = 1; k < argc; k++)
-    words[COUNT(leading) + (size_t)k - 1] = argv[k];
-  execvp(words[0], (char *const *)words);
-  problem_set(problem, "cannot start the MPI launcher %s: %s", words[0], strerror(errno));
+  char *const *words = launcher_command(&arena, &(Options){.ranks = ranks}, NULL, argv, problem);
+  if (words) {
+    execvp(words[0], words);
+    problem_set(problem, "cannot start the MPI launcher %s: %s", words[0], strerror(errno));
+  }
   arena_free(&arena);
 }

@@ -8,6 +8,8 @@
 #include "runtime/report/plan.h"
 #include "runtime/report/summary.h"
 #include "runtime/stats.h"
+#include "runtime/supervise/relay.h"
+#include "runtime/supervise/supervisor.h"
 #include "runtime/watch/progress.h"
 #include "runtime/watch/session.h"
 
@@ -17,6 +19,7 @@
 
 // A signal handler can reach only globals.
 static const char *_Atomic unfinished_draft;
+static atomic_bool stop_asked;
 
 static void watch_draft(const char *path) {
   unfinished_draft = path;
@@ -30,11 +33,20 @@ static void remove_draft_and_die(int signal_number) {
   raise(signal_number);
 }
 
-static void handle_signals(void) {
+static void ask_to_stop(int signal_number) {
+  (void)signal_number;
+  stop_asked = true;
+}
+
+static void handle_signals(const Options *options) {
   static const int FATAL[] = {SIGINT, SIGTERM, SIGHUP};
   for (size_t k = 0; k < sizeof FATAL / sizeof *FATAL; k++)
     if (signal(FATAL[k], remove_draft_and_die) == SIG_IGN)
       signal(FATAL[k], SIG_IGN);
+  if (options->checkpoint) {
+    signal(SIGTERM, ask_to_stop);
+    signal(SIGUSR1, ask_to_stop);
+  }
   signal(SIGXFSZ, SIG_IGN); // A write then fails, and is reported.
 }
 
@@ -98,26 +110,77 @@ static void run_program(void *state) {
   run->failure = verdict.failure;
 }
 
-static void report(const stag_program *program, const char *command, const Failure *failure) {
-  if (failure->line > 0)
-    fprintf(stderr, "%s:%d: error: %s\n", program->signature.source, failure->line,
-            failure->problem.message);
-  else
-    fprintf(stderr, "%s: error: %s\n", command, failure->problem.message);
-  if (failure->status == STAG_USAGE)
-    fprintf(stderr, "Try '%s --help'.\n", command);
+static const char *describe(Arena *arena, const stag_program *program, const char *command,
+                            const Failure *failure) {
+  const char *message = failure->problem.message;
+  if (failure->status == STAG_OK)
+    return "";
+  if (failure->status == STAG_STOPPED)
+    return arena_format(arena, "%s: %s\n", command, message);
+  const char *place = failure->line > 0
+                          ? arena_format(arena, "%s:%d", program->signature.source, failure->line)
+                          : command;
+  return failure->status == STAG_USAGE
+             ? arena_format(arena, "%s: error: %s\nTry '%s --help'.\n", place, message, command)
+             : arena_format(arena, "%s: error: %s\n", place, message);
 }
 
-static Failure execute(const stag_program *program, const Options *options, Transport *transport) {
-  handle_signals();
-  Run run = {.context = context_new(program, options, transport, stdout)};
+/// This process's place in the job.
+typedef struct {
+  Transport *transport; ///< NULL for a lone rank, and for the supervisor.
+  uint64_t supervisor;  ///< Its token, or 0 if there is none above this process.
+  int64_t lines;        ///< That the run has printed.
+  bool reported;        ///< The ranks have told the user how it ended.
+} Role;
+
+static bool speaks(const Role *role) {
+  return !role->transport || transport_rank(role->transport) == 0;
+}
+
+// The supervisor takes this as the proof that the run has ended, and prints the message itself.
+static void report(const stag_program *program, const char *command, const Role *role,
+                   const Failure *failure) {
+  Arena arena = {0};
+  const char *text = describe(&arena, program, command, failure);
+  if (role->supervisor)
+    relay_send(stdout, role->supervisor,
+               &(RelayRecord){RELAY_END, role->lines, (int)failure->status, text, strlen(text)});
+  else
+    fputs(text, stderr);
+  arena_free(&arena);
+}
+
+static Failure execute(const stag_program *program, const Options *options, Role *role) {
+  handle_signals(options);
+  Run run = {.context = context_new(program, options, role->transport, stdout)};
   run.context->watch_draft = watch_draft;
   run.context->note = note;
+  run.context->stop_asked = &stop_asked;
+  if (role->supervisor) {
+    run.context->relay = run.context->token = role->supervisor;
+    if (speaks(role))
+      relay_send(stdout, role->supervisor, &(RelayRecord){.kind = RELAY_STARTED});
+  }
   progress_start(run.context);
   executor_run(run.context->executor, run_program, &run);
   progress_stop();
+  role->lines = run.context->lines;
   context_free(run.context);
   return run.failure;
+}
+
+static Failure supervise(const stag_program *program, const Options *options, char **argv,
+                         Role *role) {
+  Failure failure = {.status = STAG_FAILED};
+  int status = 0;
+  progress_offer_terminal();
+  if (!transport_is_available())
+    transport_open(&failure.problem);
+  else
+    role->reported = supervisor_run(&program->signature, options, argv, &status, &failure.problem);
+  if (role->reported)
+    failure.status = (stag_status)status;
+  return failure;
 }
 
 // Joins the other ranks if a launcher has started some.
@@ -146,7 +209,8 @@ static bool check_options(const Options *options, int ranks, Problem *problem) {
 }
 
 static Failure start(const stag_program *program, int argc, char **argv, Options *options,
-                     Transport **transport) {
+                     Role *role) {
+  Transport **transport = &role->transport;
   Failure failure = {.status = STAG_FAILED};
   if (!join_ranks(transport, &failure.problem))
     return failure;
@@ -155,36 +219,31 @@ static Failure start(const stag_program *program, int argc, char **argv, Options
   if (!options_parse(&program->signature, argc, argv, options, &failure.problem))
     return failure;
   if (options->help) {
-    if (!*transport || transport_rank(*transport) == 0)
+    if (speaks(role))
       options_help(&program->signature, argv[0], stdout);
     return (Failure){0};
   }
   if (!check_options(options, ranks, &failure.problem))
     return failure;
   if (options->ranks == 0 || options->ranks == ranks)
-    return execute(program, options, *transport);
+    return execute(program, options, role);
   if (*transport) {
     problem_set(&failure.problem, "--ranks=%d, but the launcher started %d", options->ranks, ranks);
     return failure;
   }
-  failure.status = STAG_FAILED;
-  progress_offer_terminal();
-  if (transport_is_available())
-    launcher_start(options->ranks, argc, argv, &failure.problem);
-  else
-    transport_open(&failure.problem);
-  return failure;
+  return supervise(program, options, argv, role);
 }
 
 int stag_main(const stag_program *program, int argc, char **argv) {
   Options options = {0};
-  Transport *transport = NULL;
-  Failure failure = start(program, argc, argv, &options, &transport);
-  if (failure.status != STAG_OK && (!transport || transport_rank(transport) == 0))
-    report(program, argv[0], &failure);
+  Role role = {.supervisor = supervisor_find(&argc, &argv)};
+  Failure failure = start(program, argc, argv, &options, &role);
+  if (speaks(&role) && !role.reported)
+    report(program, argv[0], &role, &failure);
   options_free(&options);
-  transport_close(transport);
-  return (int)failure.status;
+  transport_close(role.transport);
+  // A launcher would end the other ranks at the first failure, with a message of its own.
+  return role.supervisor ? 0 : (int)failure.status;
 }
 
 // Outside a launcher, it starts the two ranks that it takes to time a link.
@@ -195,7 +254,7 @@ static bool calibrate(const stag_program *program, int argc, char **argv, Transp
     return false;
   if (launcher_ranks() > 0 || !transport_is_available())
     return calibrate_machine(program, *transport, path, problem);
-  launcher_start(2, argc, argv, problem);
+  launcher_start(2, argv, problem);
   return false;
 }
 
@@ -204,7 +263,7 @@ int stag_calibrate(const stag_program *program, int argc, char **argv) {
   Failure failure = {0};
   if (!calibrate(program, argc, argv, &transport, &failure.problem)) {
     failure.status = STAG_FAILED;
-    report(program, "stagc calibrate", &failure);
+    report(program, "stagc calibrate", &(Role){0}, &failure);
   }
   transport_close(transport);
   return (int)failure.status;

@@ -3,9 +3,11 @@
 #include "runtime/plan/agree.h"
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
+#include "runtime/supervise/relay.h"
 #include "support/show.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 
 /// An item, with what is shown of a tensor. A line's record is an array of these.
@@ -59,7 +61,8 @@ static void collect_tensor(stag_context *context, Buffer *record, Shown *shown) 
 }
 
 typedef struct {
-  FILE *out;
+  const stag_context *context;
+  int64_t number;
   const char *name;
   int count;
   const Shown *items;
@@ -82,6 +85,31 @@ static void show_item(FILE *out, const Shown *shown) {
   }
 }
 
+static void show_line(FILE *out, const Line *line) {
+  if (line->name)
+    fprintf(out, "%s = ", line->name);
+  for (int i = 0; i < line->count; i++) {
+    if (i > 0)
+      fputc(' ', out);
+    show_item(out, &line->items[i]);
+  }
+  fputc('\n', out);
+}
+
+static bool relay_line(const Line *line) {
+  char *text = NULL;
+  size_t length = 0;
+  FILE *out = open_memstream(&text, &length);
+  if (!out)
+    return false;
+  show_line(out, line);
+  bool sent = fclose(out) == 0 &&
+              relay_send(stdout, line->context->relay,
+                         &(RelayRecord){RELAY_LINE, line->number, .text = text, .length = length});
+  free(text);
+  return sent;
+}
+
 static bool write_line(const Job *job, int part, Worker *worker, Failure *failure) {
   (void)part;
   (void)worker;
@@ -89,15 +117,10 @@ static bool write_line(const Job *job, int part, Worker *worker, Failure *failur
   if (line->verdict->failure.status != STAG_OK &&
       line->verdict->failure.statement <= job->statement)
     return true;
-  if (line->name)
-    fprintf(line->out, "%s = ", line->name);
-  for (int i = 0; i < line->count; i++) {
-    if (i > 0)
-      fputc(' ', line->out);
-    show_item(line->out, &line->items[i]);
-  }
-  fputc('\n', line->out);
-  return fflush(line->out) == 0 ||
+  const stag_context *context = line->context;
+  if (!context->relay)
+    show_line(context->out, line);
+  return (context->relay ? relay_line(line) : fflush(context->out) == 0) ||
          problem_set(&failure->problem, "cannot print: %s", strerror(errno));
 }
 
@@ -115,13 +138,14 @@ void print_line(stag_context *context, const char *name, int count, const stag_i
   if (context->rank == 0) {
     Job *job = job_new_work(&WRITE, sizeof(Line));
     *(Line *)job->payload =
-        (Line){context->out, name, count, shown, (const Verdict *)verdict->data};
+        (Line){context, context->lines, name, count, shown, (const Verdict *)verdict->data};
     job->background = true;
     job_use(job, record, false);
     job_use(job, verdict, false);
     job_use(job, context->printed, true);
     context_add(context, job);
   }
+  context->lines++;
   buffer_release(record);
   // A lone rank loses nothing by waiting, and its next statement may be a long loop of the host.
   if (context->ranks == 1)

@@ -12,7 +12,7 @@
 typedef struct stag_context stag_context;
 
 /// Also the exit status of a program.
-typedef enum { STAG_OK, STAG_FAILED, STAG_USAGE } stag_status;
+typedef enum { STAG_OK, STAG_FAILED, STAG_USAGE, STAG_STOPPED } stag_status;
 
 /// A place where the program can fail. `message` is a pattern for show_message().
 typedef struct {

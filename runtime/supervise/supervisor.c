@@ -1,0 +1,277 @@
+#include "runtime/supervise/supervisor.h"
+
+#include "io/draft.h"
+#include "runtime/execute/executor.h"
+#include "runtime/launcher.h"
+#include "runtime/resources.h"
+#include "runtime/supervise/relay.h"
+#include "runtime/supervise/warden.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define WORD "--supervisor="
+
+enum { SIGNALLED = 128, READ_BYTES = 1 << 16, POLL_MILLISECONDS = 100 };
+
+// How long ranks that have reported their end may take to leave MPI.
+static const double LEAVING_SECONDS = 3;
+
+// A signal handler can reach only globals.
+static Warden warden;
+static atomic_int open_orders;
+static atomic_bool ranks_started, stop_wanted;
+static double job_began;
+
+static void give_order(unsigned char order) {
+  int saved = errno;
+  int orders = open_orders;
+  if (orders >= 0 && write(orders, &order, 1) < 0)
+    errno = saved;
+}
+
+static void end_job(void) {
+  int orders = atomic_exchange(&open_orders, -1);
+  if (orders >= 0)
+    close(orders);
+}
+
+// Rank 0 draws a progress line on our terminal, once the run has taken a second.
+static void clear_terminal_line(void) {
+  static const char CLEAR[] = "\r\033[K";
+  if (seconds_now() > job_began + 1 && tcgetpgrp(STDERR_FILENO) == getpgrp())
+    (void)!write(STDERR_FILENO, CLEAR, sizeof CLEAR - 1);
+}
+
+static void end_job_and_die(int signal_number) {
+  end_job();
+  waitpid(warden.pid, NULL, 0);
+  clear_terminal_line();
+  signal(signal_number, SIG_DFL);
+  raise(signal_number);
+}
+
+// A launcher that is given SIGTERM kills its ranks, but it passes SIGUSR1 on.
+static void ask_to_stop(int signal_number) {
+  (void)signal_number;
+  if (!atomic_exchange(&stop_wanted, true) && ranks_started)
+    give_order(SIGUSR1);
+}
+
+static void suspend(int signal_number) {
+  (void)signal_number;
+  give_order(SIGTSTP);
+  raise(SIGSTOP);
+  give_order(SIGCONT);
+}
+
+static void on_signal(int signal_number, void (*handler)(int)) {
+  struct sigaction action;
+  if (sigaction(signal_number, NULL, &action) != 0 || action.sa_handler == SIG_IGN)
+    return;
+  action = (struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART};
+  sigfillset(&action.sa_mask);
+  sigaction(signal_number, &action, NULL);
+}
+
+static void forward_signals(bool saves) {
+  static const int FATAL[] = {SIGINT, SIGHUP, SIGQUIT, SIGPIPE};
+  for (size_t k = 0; k < sizeof FATAL / sizeof *FATAL; k++)
+    on_signal(FATAL[k], end_job_and_die);
+  on_signal(SIGTERM, saves ? ask_to_stop : end_job_and_die);
+  on_signal(SIGUSR1, saves ? ask_to_stop : end_job_and_die);
+  on_signal(SIGTSTP, suspend);
+  signal(SIGXFSZ, SIG_IGN);
+}
+
+/// A line that has overtaken an earlier one, as it can when another rank takes over the printing.
+typedef struct EarlyLine {
+  struct EarlyLine *next; ///< In rising order.
+  int64_t number;
+  size_t length;
+  char text[];
+} EarlyLine;
+
+typedef struct {
+  int64_t lines; ///< Printed so far.
+  EarlyLine *early;
+  int print_error; ///< An errno.
+  bool ended;
+  double ended_at;
+  RelayRecord end; ///< Owns its text.
+} Hearing;
+
+static void print_bytes(const char *bytes, size_t length, void *state) {
+  Hearing *hearing = state;
+  if (isatty(STDOUT_FILENO))
+    clear_terminal_line();
+  while (length > 0 && hearing->print_error == 0) {
+    ssize_t written = write(STDOUT_FILENO, bytes, length);
+    if (written >= 0) {
+      bytes += written;
+      length -= (size_t)written;
+    } else if (errno == EAGAIN) {
+      poll(&(struct pollfd){STDOUT_FILENO, POLLOUT, 0}, 1, -1);
+    } else if (errno != EINTR) {
+      hearing->print_error = errno;
+      end_job();
+    }
+  }
+}
+
+static void hear_line(Hearing *hearing, const RelayRecord *record) {
+  EarlyLine **place = &hearing->early;
+  while (*place && (*place)->number < record->number)
+    place = &(*place)->next;
+  EarlyLine *line = must_allocate(1, sizeof *line + record->length);
+  *line = (EarlyLine){*place, record->number, record->length};
+  memcpy(line->text, record->text, record->length);
+  *place = line;
+  while (hearing->early && hearing->early->number <= hearing->lines) {
+    line = hearing->early;
+    if (line->number == hearing->lines) {
+      print_bytes(line->text, line->length, hearing);
+      hearing->lines++;
+    }
+    hearing->early = line->next;
+    free(line);
+  }
+}
+
+static void hear_record(const RelayRecord *record, void *state) {
+  Hearing *hearing = state;
+  if (record->kind == RELAY_LINE) {
+    hear_line(hearing, record);
+  } else if (record->kind == RELAY_STARTED && !atomic_exchange(&ranks_started, true)) {
+    give_order(WARDEN_STARTED);
+    if (stop_wanted)
+      give_order(SIGUSR1);
+  } else if (record->kind == RELAY_END && !hearing->ended) {
+    hearing->ended = true;
+    hearing->ended_at = seconds_now();
+    hearing->end = *record;
+    hearing->end.text = memcpy(must_allocate(record->length + 1, 1), record->text, record->length);
+  }
+}
+
+/// Listens until the job's last process has gone. Returns the launcher's status.
+static int listen_to_ranks(Hearing *hearing, uint64_t token) {
+  RelayReader reader = {
+      .token = token, .record = hear_record, .other = print_bytes, .state = hearing};
+  char *bytes = must_allocate(READ_BYTES, 1);
+  for (;;) {
+    if (hearing->ended && seconds_now() > hearing->ended_at + LEAVING_SECONDS)
+      end_job();
+    struct pollfd output = {warden.output, POLLIN, 0};
+    if (poll(&output, 1, hearing->ended ? POLL_MILLISECONDS : -1) <= 0)
+      continue;
+    ssize_t length = read(warden.output, bytes, READ_BYTES);
+    if (length <= 0)
+      break;
+    relay_read(&reader, bytes, (size_t)length);
+  }
+  free(bytes);
+  relay_finish(&reader);
+  end_job();
+  close(warden.output);
+  int status = 0;
+  waitpid(warden.pid, &status, 0);
+  return WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_FAILURE;
+}
+
+static bool explain_silence(const Options *options, int launcher, Problem *problem) {
+  const char *advice = options->checkpoint ? "; the same command resumes from the last checkpoint"
+                       : options->recover  ? ""
+                                           : "; see --recover and --checkpoint";
+  if (launcher > SIGNALLED && launcher - SIGNALLED < NSIG)
+    return problem_set(problem, "a rank or the launcher was killed by signal %d (%s)%s",
+                       launcher - SIGNALLED, strsignal(launcher - SIGNALLED), advice);
+  if (!ranks_started)
+    return problem_set(problem, "the ranks did not start: the launcher ended with status %d",
+                       launcher);
+  return problem_set(problem, "the ranks were lost before the run had ended%s", advice);
+}
+
+static bool judge(const Hearing *hearing, const Options *options, int launcher, int *status,
+                  Problem *problem) {
+  if (hearing->print_error != 0)
+    return problem_set(problem, "cannot print: %s", strerror(hearing->print_error));
+  if (!hearing->ended)
+    return explain_silence(options, launcher, problem);
+  if (hearing->end.status == 0 && hearing->lines < hearing->end.number)
+    return problem_set(problem, "the launcher lost line %" PRId64 " of the %" PRId64 " printed",
+                       hearing->lines + 1, hearing->end.number);
+  fputs(hearing->end.text, stderr);
+  *status = hearing->end.status;
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+  if (*status == 0 && launcher < SIGNALLED && !options->recover)
+    *status = launcher; // A sanitizer gives its verdict as a rank exits.
+#endif
+  return true;
+}
+
+// A rank that is killed cannot remove its draft, but the run's token decides the names.
+static const char **list_drafts(Arena *arena, const stag_signature *signature,
+                                const Options *options, uint64_t token) {
+  const char *reports[] = {options->stats, options->plan, options->trace};
+  int count = signature->port_count + (int)(sizeof reports / sizeof *reports);
+  const char **drafts = ARENA_ARRAY(arena, const char *, count + 1);
+  for (int k = 0, listed = 0; k < count; k++) {
+    bool port = k < signature->port_count;
+    const char *path = port ? options->words[k] : reports[k - signature->port_count];
+    if (!path || (port && signature->ports[k].kind != STAG_OUTPUT))
+      continue;
+    char *name = draft_name(path, token);
+    drafts[listed++] = arena_format(arena, "%s", name);
+    free(name);
+  }
+  return drafts;
+}
+
+bool supervisor_run(const stag_signature *signature, const Options *options, char **argv,
+                    int *status, Problem *problem) {
+  Arena arena = {0};
+  uint64_t token = resources_survey().token | 1;
+  const char *word = arena_format(&arena, WORD "%" PRIx64 ",%s", token, argv[0]);
+  WardenPlan plan = {.command = launcher_command(&arena, options, word, argv, problem),
+                     .drafts = list_drafts(&arena, signature, options, token),
+                     .saves = options->checkpoint != NULL,
+                     .watches = options->recover && launcher_is_local()};
+  bool started = plan.command && warden_start(&plan, &warden, problem);
+  arena_free(&arena);
+  if (!started)
+    return false;
+  open_orders = warden.orders;
+  job_began = seconds_now();
+  forward_signals(plan.saves);
+  Hearing hearing = {0};
+  int launcher = listen_to_ranks(&hearing, token);
+  if (!hearing.ended)
+    clear_terminal_line();
+  bool ended = judge(&hearing, options, launcher, status, problem);
+  free((void *)hearing.end.text);
+  while (hearing.early) {
+    EarlyLine *line = hearing.early;
+    hearing.early = line->next;
+    free(line);
+  }
+  return ended;
+}
+
+uint64_t supervisor_find(int *argc, char ***argv) {
+  if (*argc < 2 || launcher_ranks() == 0 || strncmp((*argv)[1], WORD, strlen(WORD)) != 0)
+    return 0;
+  char *rest = NULL;
+  uint64_t token = strtoull((*argv)[1] + strlen(WORD), &rest, 16);
+  if (*rest != ',')
+    return 0;
+  --*argc;
+  *++*argv = rest + 1; // The command's name, as the user gave it.
+  return token;
+}

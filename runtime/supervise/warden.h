@@ -1,0 +1,26 @@
+// The process between the supervisor and the launcher. It outlives a supervisor that is killed, and
+// ends only when none of the job's processes and drafts is left.
+#pragma once
+
+#include "support/problem.h"
+
+#include <sys/types.h>
+
+/// The one order that is not a signal for the launcher: the ranks have started.
+enum { WARDEN_STARTED = 0 };
+
+typedef struct {
+  char *const *command;      ///< The launcher's words, ending with NULL.
+  const char *const *drafts; ///< Files to remove at the end, likewise.
+  bool saves;                ///< The launcher must not act on a SIGTERM that is sent to everyone.
+  bool watches;              ///< The launcher may outlive its ranks, which are its children.
+} WardenPlan;
+
+typedef struct {
+  pid_t pid;
+  int orders; ///< Each byte is a signal for the launcher. Closing it ends the job.
+  int output; ///< The launcher's standard output.
+} Warden;
+
+/// The warden's exit status is the launcher's, with 128 added to a signal's number.
+bool warden_start(const WardenPlan *plan, Warden *warden, Problem *problem);
