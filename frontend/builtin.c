@@ -5,6 +5,7 @@
 #include "frontend/limits.h"
 #include "frontend/random.h"
 #include "frontend/reduce.h"
+#include "frontend/stale.h"
 #include "frontend/tensor.h"
 
 #include <limits.h>
@@ -62,16 +63,6 @@ static Value call_dim(Lowering *l, const BuiltinCall *call) {
     extent = ir_select(l->module, call->span, expr_binary(l, IR_EQ, mode, ir_int(l->module, k)),
                        tensor->layout.shape[k], extent);
   return value_scalar(call->span, extent);
-}
-
-/// The current value is always one of those that `stale` allows.
-static Value call_stale(Lowering *l, const BuiltinCall *call) {
-  const IrExpr *age = value_expect(l, &call->arguments[1], STAG_INT, "the number of iterations");
-  if (!value_expect_tensor(l, call->arguments) || !age)
-    return value_invalid();
-  ir_check(l->module, l->block, call->span, expr_binary(l, IR_GE, age, ir_int(l->module, 0)),
-           "stale() cannot look {} iterations back", 1, &age);
-  return call->arguments[0];
 }
 
 static Value call_clock(Lowering *l, const BuiltinCall *call) {
@@ -214,7 +205,7 @@ static const Builtin builtins[] = {
     OTHER("normal", call_normal, 0, 0),
     OTHER("dim", call_dim, 2, 2),
     OTHER("nnz", call_nnz, 1, 1),
-    OTHER("stale", call_stale, 2, 2),
+    OTHER("stale", stale_lower, 2, 2),
     OTHER("clock", call_clock, 0, 0),
     OTHER("args", call_args, 1, 1),
     OTHER("assert", call_assert, 1, 2),

@@ -8,6 +8,7 @@
 #include "frontend/port.h"
 #include "frontend/random.h"
 #include "frontend/scope.h"
+#include "frontend/stale.h"
 #include "frontend/variable.h"
 
 static const IrExpr *not_returned(Lowering *l, SourceSpan span) {
@@ -244,4 +245,6 @@ void lower_program(Lowering *l, const Ast *program) {
   if (lower_descend(l, program->count ? program->parts[program->count - 1]->span : program->span) &&
       !diagnostics_failed(l->diagnostics))
     tidy(l, &l->module->body, 0, 0);
+  if (!diagnostics_failed(l->diagnostics))
+    stale_place(l);
 }

@@ -6,6 +6,7 @@
 #include "runtime/plan/agree.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/version.h"
+#include "runtime/stale/stale.h"
 #include "runtime/watch/watch.h"
 
 #include <stdlib.h>
@@ -52,6 +53,7 @@ stag_context *context_new(const stag_program *program, const Options *options, T
 
 void context_free(stag_context *context) {
   keep_finish(context);
+  stale_reset(context);
   for (int slot = 0; slot < context->program->slot_count; slot++)
     context_assign(context, slot, NULL);
   for (int type = 0; type <= STAG_COMPLEX; type++)
@@ -124,6 +126,7 @@ void context_add(stag_context *context, Job *job) {
     job_discard(job);
     return;
   }
+  job->overtakes = context->lagging;
   if (job->line == 0)
     job->line = context->line;
   if (job->kind != JOB_WORK)

@@ -24,7 +24,8 @@ typedef struct {
   double largest;       ///< Entries of an intermediate tensor.
 } NetworkFigures;
 
-enum { MOST_OPEN_VERDICTS = 8 };
+/// How many agreements may be under way. Ranks that read stale tensors are meant to drift apart.
+enum { USUAL_OPEN_VERDICTS = 8, MOST_OPEN_VERDICTS = 64 };
 
 struct stag_context {
   const stag_program *program;
@@ -58,10 +59,12 @@ struct stag_context {
   Version **slots;
   struct Launch *products[STAG_COMPLEX + 1]; ///< The kernels for networks, by element type.
   NetworkFigures networks;
-  int64_t *tasks;      ///< Planned for each rank.
-  Traffic traffic;     ///< From this rank; the executor knows the total.
-  Ledger *ledger;      ///< NULL unless simulating or asked for the plan.
-  struct Watch *watch; ///< NULL unless tracing or profiling.
+  int64_t *tasks;              ///< Planned for each rank.
+  Traffic traffic;             ///< From this rank; the executor knows the total.
+  Ledger *ledger;              ///< NULL unless simulating or asked for the plan.
+  struct Watch *watch;         ///< NULL unless tracing or profiling.
+  struct Staleness *staleness; ///< NULL until a loop with stale() has started.
+  bool lagging;                ///< Such a loop is running, and reads old versions from rings.
   Assumptions assumptions;
   double started, plan_seconds;
   struct Keep *keep;      ///< NULL unless the run heeds its safe points.

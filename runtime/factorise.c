@@ -5,6 +5,7 @@
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
 #include "runtime/plan/version.h"
+#include "runtime/stale/stale.h"
 
 // A rank's rows must be this many times the columns, or the stack is no smaller than the matrix.
 enum { TALLNESS = 2 };
@@ -114,8 +115,7 @@ static int owner_at(const Version *version, int64_t row, int otherwise) {
 
 // Sets a version for each result; `shapes` is from lapack_shapes().
 static void factor_on_one_rank(stag_context *context, stag_routine routine, Version **inputs,
-                               const Matrix *shapes, Version **results) {
-  int holder = owner_at(inputs[0], 0, 0);
+                               const Matrix *shapes, Version **results, int holder) {
   Step step = {.routine = routine};
   for (int k = 0; k < LAPACK_MAX_INPUTS && inputs[k]; k++)
     step.inputs[k] = fetch_rows(context, inputs[k], inputs[k]->box[0], holder);
@@ -124,6 +124,18 @@ static void factor_on_one_rank(stag_context *context, stag_routine routine, Vers
     step.results[k] = add_rows(context, results[k], 0, holder);
   }
   add_step(context, step, holder);
+}
+
+// Each rank factors its own view of a stale matrix.
+static void factor_everywhere(stag_context *context, stag_routine routine, Version **inputs,
+                              const Matrix *shapes, Version **results) {
+  factor_on_one_rank(context, routine, inputs, shapes, results, 0);
+  for (int rank = 1; rank < context->ranks; rank++) {
+    Version *own[LAPACK_MAX_RESULTS] = {0};
+    factor_on_one_rank(context, routine, inputs, shapes, own, rank);
+    for (int k = 0; k < LAPACK_MAX_RESULTS && own[k]; k++)
+      stale_merge(context, results[k], own[k], rank);
+  }
 }
 
 static Cuts even_rows(stag_context *context, int64_t rows, int64_t parts) {
@@ -153,7 +165,7 @@ static void factor_tall(stag_context *context, stag_routine routine, Version *ta
                     .results = {add_rows(context, q, p, p), add_rows(context, stack, p, p)}},
              p);
   factor_on_one_rank(context, routine, (Version *[]){stack, NULL},
-                     (Matrix[]){stack_shape, shapes[1], shapes[2]}, results);
+                     (Matrix[]){stack_shape, shapes[1], shapes[2]}, results, 0);
   Version *left = results[0];
   results[0] = new_matrix(context, shapes[0], &rows);
   for (int p = 0; p < parts; p++)
@@ -190,10 +202,12 @@ stag_status stag_factorise(stag_context *context, int line, stag_routine routine
   }
   Version *made[LAPACK_MAX_RESULTS] = {0};
   int parts = tall_parts(context, routine, versions[0]);
-  if (parts > 1)
+  if (stale_calls_everywhere(context, versions, LAPACK_MAX_INPUTS))
+    factor_everywhere(context, routine, versions, shapes, made);
+  else if (parts > 1)
     factor_tall(context, routine, versions[0], parts, shapes, made);
   else
-    factor_on_one_rank(context, routine, versions, shapes, made);
+    factor_on_one_rank(context, routine, versions, shapes, made, owner_at(versions[0], 0, 0));
   for (int k = 0; k < LAPACK_MAX_RESULTS && made[k]; k++) {
     made[k]->references++;
     ledger_call_operand(context->ledger, line, results[k], true);

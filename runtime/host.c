@@ -4,6 +4,7 @@
 #include "runtime/plan/move.h"
 #include "runtime/plan/offload.h"
 #include "runtime/plan/version.h"
+#include "runtime/stale/stale.h"
 #include "support/show.h"
 
 void stag_note_round(stag_context *context, stag_round round) {
@@ -100,6 +101,8 @@ stag_status stag_load(stag_context *context, int tensor, const int64_t *indices,
   Range entry[STAG_MAX_RANK];
   for (int m = 0; m < version->rank; m++)
     entry[m] = (Range){indices[m], indices[m] + 1};
+  if (version->lag && stale_load(context, version, entry, value))
+    return context_end(context);
   const Block *block = version->blocks[version_block_at(version, entry)];
   Verdict verdict = {.has_value = block->owner == NO_RANK, .value = block->fill};
   executor_wait(context->executor, NULL);

@@ -108,6 +108,18 @@ void stag_copy(stag_context *context, int to, int from);
 void stag_drop(stag_context *context, int tensor);
 int64_t stag_dim(const stag_context *context, int tensor, int mode);
 
+/// A call of stale(). `loop` and `site` are any numbers that tell its loop and itself from others.
+typedef struct {
+  int line, loop, site;
+  int to, from;
+} stag_stale_read;
+
+/// As stag_copy(), but a block may be read as this call saw it up to `age` rounds of the loop ago.
+stag_status stag_stale(stag_context *context, const stag_stale_read *read, int64_t age);
+/// Call these at the start of each round of such a loop, and after it.
+stag_status stag_stale_round(stag_context *context, int line, int loop);
+void stag_stale_leave(stag_context *context, int loop);
+
 /// Waits for one entry. The indices must be in range.
 stag_status stag_load(stag_context *context, int tensor, const int64_t *indices,
                       stag_scalar *value);

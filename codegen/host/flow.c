@@ -219,6 +219,22 @@ static void write_routine(Writer *w, const IrStmt *stmt) {
              c_slots(w, stmt->call.results, LAPACK_MAX_RESULTS));
 }
 
+static void write_stale(Writer *w, const IrStmt *stmt) {
+  const char *age = c_expr(w, stmt->stale.age);
+  const char *to = c_name(w, stmt->stale.to);
+  write_line(w, "TRY(stag_stale(context, &(const stag_stale_read){%d, %d, %d, %s, %s}, %s));",
+             stmt->span.line, stmt->stale.counter->id, stmt->stale.site, to,
+             c_name(w, stmt->stale.from), age);
+}
+
+static void write_stale_round(Writer *w, const IrStmt *stmt) {
+  int loop = stmt->round.counter->id;
+  if (stmt->round.leaves)
+    write_line(w, "stag_stale_leave(context, %d);", loop);
+  else
+    write_line(w, "TRY(stag_stale_round(context, %d, %d));", stmt->span.line, loop);
+}
+
 /// Declares the arguments of the next statement, and returns its number.
 static int write_arguments(Writer *w) {
   int number = w->next_statement++;
@@ -289,6 +305,12 @@ static void write_stmt(Writer *w, const IrStmt *stmt) {
     write_line(w, "stag_copy(context, %s, %s);", c_name(w, stmt->copy.to), from);
     break;
   }
+  case IR_STALE:
+    write_stale(w, stmt);
+    break;
+  case IR_ROUND:
+    write_stale_round(w, stmt);
+    break;
   case IR_DROP:
     write_line(w, "stag_drop(context, %s);", c_name(w, stmt->drop.tensor));
     break;

@@ -25,6 +25,8 @@ static bool calls_runtime(const IrStmt *stmt) {
     return stmt->nest.role != STAG_PRODUCT_KERNEL;
   case IR_GROUP:
   case IR_ROUTINE:
+  case IR_STALE:
+  case IR_ROUND:
   case IR_CLOCK:
   case IR_INPUT:
   case IR_OUTPUT:

@@ -103,6 +103,9 @@ static void follow_values(Analysis *analysis, const IrStmt *stmt) {
   case IR_COPY:
     doubt(analysis, stmt->copy.to, variables[stmt->copy.from->id]);
     break;
+  case IR_STALE:
+    doubt(analysis, stmt->stale.to, variables[stmt->stale.from->id]);
+    break;
   case IR_CLOCK:
     doubt(analysis, stmt->clock.var, FROM_ENTRIES);
     break;

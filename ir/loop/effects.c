@@ -78,6 +78,10 @@ static const IrVar *defined_var(const IrStmt *stmt) {
     return stmt->alloc.tensor;
   case IR_COPY:
     return stmt->copy.to;
+  case IR_STALE:
+    return stmt->stale.to;
+  case IR_ROUND:
+    return stmt->round.counter;
   case IR_DROP:
     return stmt->drop.tensor;
   case IR_PARAM:
@@ -106,6 +110,13 @@ static void report_stmt(IrStmt *stmt, void *state) {
     break;
   case IR_COPY:
     report_whole_read(reporter, stmt->copy.from);
+    break;
+  case IR_STALE:
+    report_whole_read(reporter, stmt->stale.from);
+    report(reporter, stmt->stale.counter, IR_READS);
+    break;
+  case IR_ROUND:
+    report(reporter, stmt->round.counter, IR_READS);
     break;
   case IR_OUTPUT:
     report_whole_read(reporter, stmt->output.item.tensor);

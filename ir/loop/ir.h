@@ -209,6 +209,8 @@ typedef enum {
   IR_OUTPUT,
   IR_PRINT,
   IR_ROUTINE,
+  IR_STALE,
+  IR_ROUND,
   IR_NEST,
   IR_GROUP,
 } IrStmtKind;
@@ -300,6 +302,20 @@ struct IrStmt {
       stag_routine routine;
       const IrVar *inputs[LAPACK_MAX_INPUTS], *results[LAPACK_MAX_RESULTS];
     } call;
+    /// A copy, of which each block may instead be what this statement saw up to `age` rounds ago.
+    /// It runs at most once in a round of the loop that `counter` belongs to.
+    struct {
+      const IrVar *to, *from;
+      const IrExpr *age;
+      const IrVar *counter;
+      int site; ///< Which of the program's reads it is.
+    } stale;
+    /// Starts a round of a loop with stale reads, or follows that loop. The counter names the loop
+    /// and orders these statements; only the runtime counts.
+    struct {
+      const IrVar *counter;
+      bool leaves;
+    } round;
     IrNest nest;
     IrGroup group;
   };

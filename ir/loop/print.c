@@ -465,6 +465,15 @@ static void print_stmt(Printer *printer, const IrStmt *stmt) {
     print_named(printer, "copy ", stmt->copy.to, " = ");
     print_var(printer, stmt->copy.from);
     break;
+  case IR_STALE:
+    print_named(printer, "stale ", stmt->stale.to, " = ");
+    print_var(printer, stmt->stale.from);
+    print_expr(printer, " within ", stmt->stale.age);
+    print_named(printer, " ", stmt->stale.counter, "");
+    break;
+  case IR_ROUND:
+    print_named(printer, stmt->round.leaves ? "end " : "count ", stmt->round.counter, "");
+    break;
   case IR_DROP:
     print_named(printer, "drop ", stmt->drop.tensor, "");
     break;

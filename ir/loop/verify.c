@@ -292,6 +292,12 @@ static bool verify_host_stmt(Verifier *verifier, const IrStmt *stmt) {
   switch (stmt->kind) {
   case IR_COPY:
     return verify_copy(verifier, stmt->copy.to, stmt->copy.from);
+  case IR_STALE:
+    return verify_copy(verifier, stmt->stale.to, stmt->stale.from) &&
+           verify_typed(verifier, stmt->stale.age, STAG_INT) &&
+           verify_that(verifier, stmt->stale.counter != NULL, NULL, "a stale read has no loop");
+  case IR_ROUND:
+    return verify_settable(verifier, stmt->round.counter);
   case IR_DROP:
     return verify_tensor(verifier, stmt->drop.tensor);
   case IR_PARAM:

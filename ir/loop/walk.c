@@ -199,6 +199,9 @@ static void map_stmt(const Mapper *mapper, IrStmt *stmt) {
     stmt->alloc.shape = map_list(mapper, stmt->alloc.shape, stmt->alloc.tensor->rank);
     map_in_place(mapper, &stmt->alloc.fill);
     break;
+  case IR_STALE:
+    map_in_place(mapper, &stmt->stale.age);
+    break;
   case IR_ARGUMENT:
     map_in_place(mapper, &stmt->argument.number);
     break;

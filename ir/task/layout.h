@@ -7,6 +7,7 @@
 
 typedef struct Buffer Buffer; ///< Memory on this rank; only the runtime looks inside.
 typedef struct Unread Unread;
+typedef struct Lag Lag;
 typedef struct Exchange Exchange;
 
 enum { NO_RANK = -1 };
@@ -68,6 +69,10 @@ typedef struct {
   Unread *pattern;     ///< In a simulation, a sparse version's file, which stays open.
   double bytes_around; ///< What a rank would have been sent for it, had all blocks been whole.
   Exchange *exchanges;
+  Lag *lag; ///< Set while ranks may see different values in it, because of stale().
+  /// In a loop with stale reads: not 0 if each block was computed wholly by its owner. It tells
+  /// which statement of the program did.
+  uint64_t maker;
   Residence residence;
   uint64_t layout; ///< A hash of the cuts and the owners.
 } Version;

@@ -47,6 +47,9 @@ static void rename_in_stmt(IrStmt *stmt, void *state) {
     rename_var(renaming, &stmt->copy.to);
     rename_var(renaming, &stmt->copy.from);
     break;
+  case IR_STALE:
+    rename_var(renaming, &stmt->stale.from);
+    break;
   case IR_OUTPUT:
     rename_var(renaming, &stmt->output.item.tensor);
     break;

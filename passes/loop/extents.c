@@ -19,6 +19,8 @@ static Shaped shaped_by(const IrStmt *stmt) {
     shaped.tensors[0] = stmt->alloc.tensor;
   if (stmt->kind == IR_COPY)
     shaped.tensors[0] = stmt->copy.to;
+  if (stmt->kind == IR_STALE)
+    shaped.tensors[0] = stmt->stale.to;
   if (stmt->kind == IR_INPUT)
     shaped.tensors[0] = stmt->input.tensor;
   for (int k = 0; stmt->kind == IR_ROUTINE && k < LAPACK_MAX_RESULTS; k++)
@@ -63,6 +65,8 @@ static const IrExpr *stated_extent(const Namer *namer, const IrStmt *stmt, int m
     return stmt->alloc.shape[mode];
   case IR_COPY:
     return read_extent(namer, stmt->copy.from, mode);
+  case IR_STALE:
+    return read_extent(namer, stmt->stale.from, mode);
   case IR_INPUT:
     return stmt->input.expected[mode];
   case IR_ROUTINE:

@@ -72,6 +72,9 @@ static void collect_hazards(IrStmt *stmt, void *state) {
   case IR_CLOCK:
     footprint->timed = footprint->visible = true;
     break;
+  case IR_ROUND:
+    footprint->visible |= stmt->round.leaves;
+    break;
   case IR_OUTPUT:
   case IR_PRINT:
     footprint->visible = true;

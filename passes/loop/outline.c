@@ -53,7 +53,8 @@ static void find_host_work(IrStmt *stmt, void *state) {
       [IR_PARAM] = "reads a parameter", [IR_ARGUMENT] = "reads an argument",
       [IR_CLOCK] = "reads the clock",   [IR_INPUT] = "reads a file",
       [IR_OUTPUT] = "writes an output", [IR_PRINT] = "prints",
-      [IR_ROUTINE] = "calls LAPACK",    [IR_GROUP] = NULL};
+      [IR_ROUTINE] = "calls LAPACK",    [IR_ROUND] = "counts its rounds for stale()",
+      [IR_STALE] = "calls stale()",     [IR_GROUP] = NULL};
   HostSearch *search = state;
   Arena *arena = &search->module->arena;
   const IrVar *made = stmt->kind == IR_ALLOC ? stmt->alloc.tensor : NULL;

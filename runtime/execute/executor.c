@@ -4,12 +4,14 @@
 #include "runtime/execute/message.h"
 #include "runtime/watch/watch.h"
 
+#include <math.h>
 #include <omp.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <time.h>
 
 enum { WINDOW_JOBS = 128, MOST_JOBS_AHEAD = 8 * WINDOW_JOBS };
+enum { UNTIL_IDLE = -1 }; // In place of a number of jobs: those that wait for messages may remain.
 static const double WINDOW_SECONDS = 100e-6;
 
 // The longest job that the host takes while it also has messages to move.
@@ -44,8 +46,7 @@ struct Executor {
   atomic_uint changes; ///< Lets a thread watch for news without the lock.
   Queue queue;
   int running, sleeping_workers;
-  int blocks_under_way;
-  double wait_seconds, waits_counted_to;
+  double wait_seconds;
   bool host_sleeping, stopping;
 };
 
@@ -96,17 +97,6 @@ void executor_free(Executor *executor) {
 }
 
 // From here on the lock is held, unless a function says otherwise.
-
-// Call this before `running` or `blocks_under_way` changes.
-static void count_waiting(Executor *executor) {
-  if (!executor->transport)
-    return;
-  double now = seconds_now();
-  int idle = executor->threads - executor->running;
-  if (executor->blocks_under_way > 0 && idle > 0)
-    executor->wait_seconds += (now - executor->waits_counted_to) * idle / executor->threads;
-  executor->waits_counted_to = now;
-}
 
 static void announce(Executor *executor) {
   const Queue *queue = &executor->queue;
@@ -177,7 +167,6 @@ static void note_outcome(Executor *executor, Job *job, bool succeeded, const Fai
 static void work_on(Executor *executor, JobHeap *heap, Worker *worker) {
   int part = 0;
   Job *job = queue_take(heap, &part);
-  count_waiting(executor);
   executor->running++;
   pthread_mutex_unlock(&executor->lock);
   Failure failure;
@@ -191,7 +180,6 @@ static void work_on(Executor *executor, JobHeap *heap, Worker *worker) {
     pthread_mutex_lock(&executor->lock);
     note_outcome(executor, job, succeeded, &failure);
   }
-  count_waiting(executor);
   executor->running--;
   if (last)
     retire(executor, job);
@@ -248,8 +236,6 @@ static void message_ended(void *ticket, bool whole, void *state) {
   if (executor->watch && !again && job->kind == JOB_RECEIVE)
     watch_message(executor->watch, job, start);
   pthread_mutex_lock(&executor->lock);
-  count_waiting(executor);
-  executor->blocks_under_way -= !job->background;
   if (again) {
     queue_repost(&executor->queue, job);
     announce(executor);
@@ -266,8 +252,6 @@ static bool move_messages(Executor *executor) {
     return false;
   while (ready->count > 0) {
     Job *job = queue_take(ready, &(int){0});
-    count_waiting(executor);
-    executor->blocks_under_way += !job->background;
     pthread_mutex_unlock(&executor->lock);
     Failure failure;
     prepare_failure(job, &failure);
@@ -329,7 +313,37 @@ static void host_idle(Executor *executor, double idle) {
 }
 
 static bool must_wait(const Executor *executor, const Buffer *buffer, int64_t most_unfinished) {
+  if (most_unfinished == UNTIL_IDLE)
+    return executor->queue.working > 0;
   return buffer ? buffer->finished < buffer->issued : executor->queue.unfinished > most_unfinished;
+}
+
+/// A stretch in which the host has nothing to do.
+typedef struct {
+  double since; ///< 0 if there is none.
+  double counted_to;
+  double share; ///< Of the threads, that have been waiting for messages since then.
+} Lull;
+
+// Returns how long it has lasted.
+static double lull_go_on(Executor *executor, Lull *lull) {
+  double now = seconds_now();
+  lull->since = lull->since > 0 ? lull->since : now;
+  executor->wait_seconds += lull->share * (now - lull->counted_to);
+  lull->counted_to = now;
+  int idle = executor->threads - executor->running;
+  bool waits = executor->messages_under_way > 0 && executor->queue.heavy.count == 0 && idle > 0;
+  lull->share = waits ? (double)idle / executor->threads : 0;
+  return now - lull->since;
+}
+
+// If the last nap took far longer than was asked, and there was work after it, the rank was stopped
+// or had no core. It could not have used that time, so that is not waiting.
+static void lull_end(Executor *executor, Lull *lull) {
+  if (lull->share > 0)
+    executor->wait_seconds +=
+        lull->share * fmin(seconds_now() - lull->counted_to, 2 * LONGEST_NAP_SECONDS);
+  *lull = (Lull){0};
 }
 
 // Takes the lock. Hands the window over, and works until `buffer` is free or else few jobs remain.
@@ -341,23 +355,23 @@ static void close_window(Executor *executor, const Buffer *buffer, int64_t most_
   executor->window_seconds = 0;
   queue_admit(&executor->queue);
   announce(executor);
-  double idle_since = 0;
+  Lull lull = {0};
   for (;;) {
     bool changed = move_messages(executor);
     if (executor->queue.light.count == 0 && executor->queue.messages.count == 0 &&
         !must_wait(executor, buffer, most_unfinished))
       break;
     JobHeap *heap = host_work(executor);
+    if (heap || executor->queue.heavy.count > 0)
+      lull_end(executor, &lull);
     if (heap)
       work_on(executor, heap, &executor->host);
-    if (heap || changed || executor->queue.messages.count > 0) {
-      idle_since = 0;
-      continue;
-    }
-    double now = seconds_now();
-    idle_since = idle_since > 0 ? idle_since : now;
-    host_idle(executor, now - idle_since);
+    else if (changed || executor->queue.messages.count > 0)
+      lull.since = 0;
+    else
+      host_idle(executor, lull_go_on(executor, &lull));
   }
+  lull_end(executor, &lull);
   pthread_mutex_unlock(&executor->lock);
   executor->host_seconds += seconds_now() - start;
 }
@@ -366,6 +380,12 @@ static void close_window(Executor *executor, const Buffer *buffer, int64_t most_
 
 void executor_flush(Executor *executor) {
   close_window(executor, NULL, MOST_JOBS_AHEAD);
+}
+
+// MPI may take one poll to notice a message, another to fetch it, and a third to report it.
+void executor_drain(Executor *executor) {
+  for (int poll = 0; poll < 3; poll++)
+    close_window(executor, NULL, UNTIL_IDLE);
 }
 
 void executor_add(Executor *executor, Job *job, int64_t statement) {

@@ -30,6 +30,9 @@ void executor_end_statement(Executor *executor);
 /// Closes the window.
 void executor_flush(Executor *executor);
 
+/// Closes the window, and waits until every job that is left waits for another rank.
+void executor_drain(Executor *executor);
+
 /// Waits for every job that has been added and uses `buffer`, or for all jobs if it is NULL.
 void executor_wait(Executor *executor, const Buffer *buffer);
 
@@ -45,7 +48,7 @@ int64_t executor_bytes_sent(const Executor *executor);
 /// Seconds that the host has spent waiting, or running jobs.
 double executor_host_seconds(const Executor *executor);
 
-/// Seconds that a thread has been idle, on average, while blocks were on their way to or from it.
+/// Seconds that a thread has been idle, on average, while the host could only wait for messages.
 double executor_wait_seconds(Executor *executor);
 
 /// From now on it reports to `watch`, and waits for the GPU after each job there, to time it.

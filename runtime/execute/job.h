@@ -70,6 +70,8 @@ struct Job {
   /// The runtime's own bookkeeping: it runs even after a failure, and holds no later job back.
   bool background;
   bool fence; ///< It is in the background, and waits for every earlier job that is not.
+  /// Earlier jobs may be waiting for a slow rank, and need not be done first.
+  bool overtakes;
   /// It has one part, and runs on the GPU if its buffers fit. A message may use their memory there.
   bool on_device;
   int line;

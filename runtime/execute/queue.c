@@ -81,6 +81,7 @@ static void count_down(Queue *queue, Job *job) {
   if (--job->waiting > 0)
     return;
   job->skipped = must_skip(queue, job);
+  queue->working += job->kind == JOB_WORK;
   if (job->kind != JOB_WORK)
     heap_push(&queue->messages, job);
   else if (job->urgent || job->seconds < LIGHTEST_HEAVY_SECONDS)
@@ -111,6 +112,8 @@ static bool may_admit(const Queue *queue, const Job *job) {
     return true;
   if (queue->admitted_count >= MOST_ADMITTED)
     return false;
+  if (job->overtakes && (queue->working == 0 || job->statement == queue->last_statement))
+    return true;
   return job->statement == oldest->statement || pool_fits_peak(queue->pool, bytes_to_place(job));
 }
 
@@ -130,6 +133,7 @@ static void place(Queue *queue, const Job *job, Buffer *buffer) {
 
 static void admit(Queue *queue, Job *job) {
   job->waiting = 1 + job->fence;
+  queue->last_statement = job->statement;
   for (Use *use = job->uses; use < job->uses + job->use_count; use++) {
     Buffer *buffer = use->buffer;
     if (!buffer->placed)
@@ -193,6 +197,7 @@ void queue_finish(Queue *queue, Job *job) {
   if (!job->background)
     leave_admitted(queue, job);
   queue->unfinished--;
+  queue->working -= job->kind == JOB_WORK;
 }
 
 void queue_free(Queue *queue) {

@@ -4,7 +4,8 @@
 // Jobs are admitted in plan order, and get their memory then. The oldest unfinished job is always
 // admitted, and a message has the same place in the order on both its ranks, so ranks cannot wait
 // for each other in a circle. A later statement is admitted early only while it fits under the peak
-// so far: running ahead never costs memory, and the peak does not depend on timing.
+// so far: running ahead never costs memory, and the peak does not depend on timing. In a loop
+// with stale reads it is also admitted when the rank has nothing else to do.
 #pragma once
 
 #include "runtime/execute/job.h"
@@ -30,9 +31,11 @@ typedef struct {
   JobList fences;
   int admitted_count;
   int64_t unfinished;
-  JobHeap light, heavy; ///< Heavy jobs are worth waking a worker for.
-  JobHeap messages;     ///< Ready to be posted.
-  Failure failure;      ///< The earliest on this rank.
+  int working;            ///< Jobs of work that are ready or running.
+  int64_t last_statement; ///< Of the job admitted last.
+  JobHeap light, heavy;   ///< Heavy jobs are worth waking a worker for.
+  JobHeap messages;       ///< Ready to be posted.
+  Failure failure;        ///< The earliest on this rank.
 } Queue;
 
 /// Takes over a list of jobs, in plan order.

@@ -137,7 +137,7 @@ stag_status agree_await(stag_context *context, const Buffer *record) {
 }
 
 stag_status agree_catch_up(stag_context *context) {
-  if (context->verdict_count < MOST_OPEN_VERDICTS)
+  if (context->verdict_count < (context->lagging ? MOST_OPEN_VERDICTS : USUAL_OPEN_VERDICTS))
     return STAG_OK;
   Buffer *oldest = context->verdicts[0];
   context->verdict_count--;

@@ -4,6 +4,7 @@
 #include "runtime/plan/load.h"
 #include "runtime/plan/version.h"
 #include "runtime/sparse/gather.h"
+#include "runtime/stale/stale.h"
 
 #include <math.h>
 #include <string.h>
@@ -230,7 +231,9 @@ static Copy *choose_source(const stag_context *context, const Version *version, 
 // `piece` and `wanted` lie in the block.
 static Copy *block_fetch(stag_context *context, Version *version, Block *block, const Range *piece,
                          const Range *wanted, int holder) {
-  Copy *copy = copy_find(block->copies, holder, version->rank, piece);
+  Copy *copy = version->lag ? stale_fetch(context, version, block, piece, wanted, holder) : NULL;
+  if (!copy)
+    copy = copy_find(block->copies, holder, version->rank, piece);
   if (copy)
     return copy;
   Copy *source =

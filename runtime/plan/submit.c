@@ -9,6 +9,7 @@
 #include "runtime/plan/offload.h"
 #include "runtime/plan/result.h"
 #include "runtime/plan/task.h"
+#include "runtime/stale/stale.h"
 
 // Reads of one tensor are fetched together while their hull is no more than this much larger.
 static const double HULL_GROWTH = 1.5;
@@ -91,7 +92,7 @@ static void plan_task(const Task *task, void *state) {
     task_add(context, planning->launch, task, planning->buffers);
 }
 
-static void plan_tiles(stag_context *context, Launch *launch, Tiling tiling) {
+void submit_tiles(stag_context *context, Launch *launch, Tiling tiling) {
   const Statement *statement = &launch->statement;
   Arena *arena = &context->arena;
   int count = statement->operand_count;
@@ -115,10 +116,11 @@ void submit_launch(stag_context *context, Launch *launch, const Tiling *tiling) 
     for (int o = 0; o < statement->operand_count; o++)
       context_hold(context, statement->operands[o].tensor);
     context->on_device = statement->on_device;
-    if (!exchange_plan(context, launch))
-      plan_tiles(context, launch,
-                 tiling ? *tiling
-                        : schedule_statement(&context->scheduler, &context->arena, statement));
+    bool planned = context->lagging && !tiling && stale_plan(context, launch);
+    if (!planned && !exchange_plan(context, launch))
+      submit_tiles(context, launch,
+                   tiling ? *tiling
+                          : schedule_statement(&context->scheduler, &context->arena, statement));
   }
   launch_release(launch);
 }
@@ -208,7 +210,7 @@ static Launch *bind_pair(stag_context *context, const stag_group *group, int fir
 // Plans the statements from `first` on that can go together, or that one alone. Returns how many.
 static int plan_from(stag_context *context, const stag_group *group, int first,
                      const stag_scalar *const *arguments) {
-  bool strips = first == 0;
+  bool strips = first == 0 && !stale_touches_group(context, group);
   for (int s = 0; strips && s < group->count; s++)
     strips = !wants_device(context, group->statements[s], arguments[s]);
   Launch *launch = strips ? group_bind(context, group, arguments, NULL)

@@ -5,3 +5,6 @@
 
 /// Within a statement. Takes over the launch. `tiling` is sorted, or NULL to have one chosen.
 void submit_launch(stag_context *context, Launch *launch, const Tiling *tiling);
+
+/// Plans the launch along a sorted tiling. The statement holds its operands.
+void submit_tiles(stag_context *context, Launch *launch, Tiling tiling);

@@ -163,6 +163,10 @@ static bool run_stmt(Machine *machine, const IrStmt *stmt) {
     return run_alloc(machine, stmt);
   case IR_COPY:
     return run_copy(machine, stmt);
+  case IR_STALE: // The current value is always allowed.
+    return run_copy(machine, &(IrStmt){.copy = {stmt->stale.to, stmt->stale.from}});
+  case IR_ROUND:
+    return true;
   case IR_DROP:
     machine_set_tensor(machine, stmt->drop.tensor, NULL);
     return true;
