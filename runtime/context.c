@@ -6,6 +6,7 @@
 #include "runtime/plan/agree.h"
 #include "runtime/plan/launch.h"
 #include "runtime/plan/version.h"
+#include "runtime/recover/recover.h"
 #include "runtime/stale/stale.h"
 #include "runtime/watch/watch.h"
 
@@ -17,13 +18,11 @@ enum { STATEMENTS_BETWEEN_AGREEMENTS = 128 };
 // What `rank` is in a simulation.
 enum { SIMULATOR = NO_RANK - 1 };
 
-stag_context *context_new(const stag_program *program, const Options *options, Transport *transport,
-                          FILE *out) {
-  stag_context *context = must_allocate(1, sizeof *context);
-  context->program = program;
-  context->options = options;
-  context->out = out;
-  context->transport = transport;
+// Sets up all that depends on who the ranks are.
+static void start_attempt(stag_context *context) {
+  const stag_program *program = context->program;
+  const Options *options = context->options;
+  Transport *transport = context->transport;
   context->rank = transport ? transport_rank(transport) : 0;
   context->ranks = transport ? transport_size(transport) : 1;
   if (options->simulate > 0) {
@@ -43,38 +42,74 @@ stag_context *context_new(const stag_program *program, const Options *options, T
   bool crowded = topology_survey(context);
   if (context->simulating || options->plan)
     context->ledger = ledger_new(&context->scheduler.machine, program, options->plan != NULL);
-  pool_start(&context->pool);
   context->executor =
       executor_new(&context->pool, transport, context->simulating ? 1 : context->threads, crowded);
-  context->started = seconds_now();
   keep_start(context);
-  return context;
 }
 
-void context_free(stag_context *context) {
+static void end_attempt(stag_context *context) {
   keep_finish(context);
   stale_reset(context);
   for (int slot = 0; slot < context->program->slot_count; slot++)
     context_assign(context, slot, NULL);
-  for (int type = 0; type <= STAG_COMPLEX; type++)
-    if (context->products[type])
-      launch_release(context->products[type]);
   split_cache_free(&context->splits);
   buffer_release(context->printed);
   buffer_release(context->factored);
   executor_free(context->executor);
-  device_close(context->pool.device);
-  pool_finish(&context->pool);
   ledger_free(context->ledger);
   watch_free(context->watch);
-  arena_free(&context->arena);
   free((void *)context->slots);
   free(context->tasks);
   accounts_finish(&context->accounts);
-  assumptions_free(&context->assumptions);
   free(context->host_of);
   free(context->node_of);
+}
+
+stag_context *context_new(const stag_program *program, const Options *options, Transport *transport,
+                          FILE *out) {
+  stag_context *context = must_allocate(1, sizeof *context);
+  context->program = program;
+  context->options = options;
+  context->out = out;
+  context->transport = transport;
+  pool_start(&context->pool);
+  start_attempt(context);
+  context->started = seconds_now();
+  return context;
+}
+
+void context_free(stag_context *context) {
+  recovery_finish(context);
+  end_attempt(context);
+  for (int type = 0; type <= STAG_COMPLEX; type++)
+    if (context->products[type])
+      launch_release(context->products[type]);
+  device_close(context->pool.device);
+  pool_finish(&context->pool);
+  arena_free(&context->arena);
+  assumptions_free(&context->assumptions);
   free(context);
+}
+
+// Whatever steers the plan is reset here, since the ranks did not all stop at the same place.
+void context_renew(stag_context *context) {
+  uint64_t token = context->token;
+  context->traffic.total += executor_bytes_sent(context->executor);
+  end_attempt(context);
+  context->scheduler = (Scheduler){.searches = context->scheduler.searches};
+  context->splits = (SplitCache){0};
+  context->watch = NULL;
+  context->lines = context->statement = context->last_agreed = context->sound_before = 0;
+  context->refused = false;
+  start_attempt(context);
+  context->token = token;
+}
+
+int64_t context_task_count(const stag_context *context) {
+  int64_t count = 0;
+  for (int r = 0; r < context->ranks; r++)
+    count += context->tasks[r];
+  return count;
 }
 
 // A clock that stands still while the host waits or runs jobs.

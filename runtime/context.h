@@ -27,6 +27,15 @@ typedef struct {
 /// How many agreements may be under way. Ranks that read stale tensors are meant to drift apart.
 enum { USUAL_OPEN_VERDICTS = 8, MOST_OPEN_VERDICTS = 64 };
 
+/// Which points to run of the statements being submitted, while lost blocks are computed again.
+typedef struct {
+  int count;
+  const stag_statement *const *statements;
+  const Range *const *domains;
+} Narrowing;
+
+typedef struct Recovery Recovery;
+
 struct stag_context {
   const stag_program *program;
   const Options *options;
@@ -67,8 +76,12 @@ struct stag_context {
   bool lagging;                ///< Such a loop is running, and reads old versions from rings.
   Assumptions assumptions;
   double started, plan_seconds;
-  struct Keep *keep;      ///< NULL unless the run heeds its safe points.
-  double planned_seconds; ///< While it does: the cost of all tasks so far, shared among the ranks.
+  struct Keep *keep;       ///< NULL unless the run heeds its safe points.
+  double planned_seconds;  ///< While it does: the cost of all tasks so far, shared among the ranks.
+  Recovery *recovery;      ///< NULL unless it survives the death of ranks.
+  struct Lineage *lineage; ///< Where the host's calls are recorded, or NULL.
+  const Narrowing *narrowing;
+  int64_t sound_before; ///< The ranks have agreed that all earlier statements succeeded.
 
   // The statement being planned.
   int64_t statement;
@@ -95,6 +108,13 @@ struct stag_context {
 stag_context *context_new(const stag_program *program, const Options *options, Transport *transport,
                           FILE *out);
 void context_free(stag_context *context);
+
+/// Starts afresh, with empty slots, on the ranks that the transport has now. Buffers stay valid. It
+/// is to be followed by topology_start().
+void context_renew(stag_context *context);
+
+/// Planned so far, for all ranks.
+int64_t context_task_count(const stag_context *context);
 
 /// Whether this process reads the machine file and writes the reports.
 static inline bool context_speaks(const stag_context *context) {

@@ -5,6 +5,7 @@
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
 #include "runtime/plan/version.h"
+#include "runtime/recover/lineage.h"
 #include "runtime/stale/stale.h"
 
 // A rank's rows must be this many times the columns, or the stack is no smaller than the matrix.
@@ -196,7 +197,8 @@ stag_status stag_factorise(stag_context *context, int line, stag_routine routine
   }
   Matrix shapes[LAPACK_MAX_RESULTS] = {0};
   Problem problem;
-  if (lapack_shapes(routine, given, shapes, &problem) == 0) {
+  int count = lapack_shapes(routine, given, shapes, &problem);
+  if (count == 0) {
     context_refuse(context, STAG_FAILED, &problem);
     return context_end(context);
   }
@@ -214,5 +216,6 @@ stag_status stag_factorise(stag_context *context, int line, stag_routine routine
     ledger_version(context->ledger, context->program->slots[results[k]].name, made[k]);
     context_assign(context, results[k], made[k]);
   }
+  lineage_factorise(context, routine, inputs, results, count);
   return context_end(context);
 }

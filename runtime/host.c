@@ -4,6 +4,7 @@
 #include "runtime/plan/move.h"
 #include "runtime/plan/offload.h"
 #include "runtime/plan/version.h"
+#include "runtime/recover/lineage.h"
 #include "runtime/stale/stale.h"
 #include "support/show.h"
 
@@ -72,6 +73,7 @@ stag_status stag_fill(stag_context *context, int line, int tensor, const int64_t
   offload_make_room(context, version);
   version_fill(context, version, value);
   context_assign(context, tensor, version);
+  lineage_fill(context, tensor);
   return STAG_OK;
 }
 
@@ -79,10 +81,12 @@ void stag_copy(stag_context *context, int to, int from) {
   context->slots[from]->references++;
   context_assign(context, to, context->slots[from]);
   ledger_copy(context->ledger, to, from);
+  lineage_copy(context, to, from, false);
 }
 
 void stag_drop(stag_context *context, int tensor) {
   context_assign(context, tensor, NULL);
+  lineage_drop(context, tensor);
 }
 
 int64_t stag_dim(const stag_context *context, int tensor, int mode) {
@@ -113,6 +117,7 @@ stag_status stag_load(stag_context *context, int tensor, const int64_t *indices,
   }
   agree_now(context, &verdict);
   *value = verdict.value;
+  lineage_use(context, tensor, entry);
   return context_end(context);
 }
 

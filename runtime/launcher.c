@@ -1,5 +1,7 @@
 #include "runtime/launcher.h"
 
+#include "runtime/execute/transport.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
@@ -33,6 +35,18 @@ static const Setting LOCAL_SETTINGS[] = {
     {"OMPI_MCA_plm_rsh_agent", "false"},
 };
 
+// Without these, the launcher ends the job at the first death. Version 5 also needs words on its
+// command line. Its direct transfers over TCP, and its barrier at the end, wait for the dead.
+static const Setting RECOVERY_SETTINGS_4[] = {
+    {"OMPI_MCA_orte_enable_recovery", "1"},
+    {"OMPI_MCA_orte_allowed_exit_without_sync", "1"},
+};
+static const Setting RECOVERY_SETTINGS_5[] = {
+    {"OMPI_MCA_pml", "ob1"},
+    {"OMPI_MCA_btl_tcp_flags", "send"},
+    {"OMPI_MCA_async_mpi_finalize", "1"},
+};
+
 // With one of these the launcher may use other machines.
 static const char *const ALLOCATIONS[] = {
     "SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "PE_HOSTFILE", "OMPI_MCA_orte_default_hostfile",
@@ -62,7 +76,10 @@ bool launcher_is_local(void) {
 }
 
 static void apply_settings(const Options *options) {
-  (void)options;
+  if (options->recover && transport_open_mpi_version() >= 5)
+    apply(RECOVERY_SETTINGS_5, COUNT(RECOVERY_SETTINGS_5));
+  else if (options->recover)
+    apply(RECOVERY_SETTINGS_4, COUNT(RECOVERY_SETTINGS_4));
   apply(SETTINGS, COUNT(SETTINGS));
   if (launcher_is_local())
     apply(LOCAL_SETTINGS, COUNT(LOCAL_SETTINGS));
@@ -76,12 +93,20 @@ char *const *launcher_command(Arena *arena, const Options *options, const char *
     return NULL;
   }
   apply_settings(options);
-  const char *leading[] = {STAG_LAUNCHER, STAG_LAUNCHER_RANKS,
-                           arena_format(arena, "%d", options->ranks), self, word};
+  const char *chosen = getenv("STAG_LAUNCHER");
+  bool tolerant = options->recover && transport_open_mpi_version() >= 5;
+  const char *leading[] = {chosen && *chosen ? chosen : STAG_LAUNCHER,
+                           tolerant ? "--with-ft" : NULL,
+                           tolerant ? "ulfm" : NULL,
+                           STAG_LAUNCHER_RANKS,
+                           arena_format(arena, "%d", options->ranks),
+                           self,
+                           word};
   const char **words = NULL;
   int count = 0;
-  for (size_t k = 0; k < COUNT(leading) && leading[k]; k++)
-    ARENA_PUSH(arena, words, count, leading[k]);
+  for (size_t k = 0; k < COUNT(leading); k++)
+    if (leading[k])
+      ARENA_PUSH(arena, words, count, leading[k]);
   for (char **given = argv + 1; *given; given++)
     ARENA_PUSH(arena, words, count, *given);
   ARENA_PUSH(arena, words, count, NULL);

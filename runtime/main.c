@@ -5,6 +5,7 @@
 #include "runtime/machine/calibrate.h"
 #include "runtime/machine/topology.h"
 #include "runtime/plan/agree.h"
+#include "runtime/recover/recover.h"
 #include "runtime/report/plan.h"
 #include "runtime/report/summary.h"
 #include "runtime/stats.h"
@@ -17,9 +18,12 @@
 #include <string.h>
 #include <unistd.h>
 
+enum { START_SECONDS = 60, RANKS_STARTED_IN_A_SECOND = 10, FINALIZE_SECONDS = 5 };
+
 // A signal handler can reach only globals.
 static const char *_Atomic unfinished_draft;
 static atomic_bool stop_asked;
+static atomic_int exit_status;
 
 static void watch_draft(const char *path) {
   unfinished_draft = path;
@@ -90,9 +94,10 @@ static void run_program(void *state) {
   stag_context *context = run->context;
   check_surroundings(context);
   context->line = 0;
+  recovery_convene(context);
   ClockReading clock = session_start(context);
   if (topology_start(context) == STAG_OK)
-    context->program->run(context);
+    recovery_run(context);
   executor_wait(context->executor, NULL);
   context->line = 0;
   Verdict verdict = stats_measure(context);
@@ -130,7 +135,8 @@ typedef struct {
   Transport *transport; ///< NULL for a lone rank, and for the supervisor.
   uint64_t supervisor;  ///< Its token, or 0 if there is none above this process.
   int64_t lines;        ///< That the run has printed.
-  bool reported;        ///< The ranks have told the user how it ended.
+  bool reported;        ///< The ranks, or another rank, have told the user how it ended.
+  bool recovers;        ///< The transport keeps a vigil.
 } Role;
 
 static bool speaks(const Role *role) {
@@ -156,14 +162,20 @@ static Failure execute(const stag_program *program, const Options *options, Role
   run.context->watch_draft = watch_draft;
   run.context->note = note;
   run.context->stop_asked = &stop_asked;
-  if (role->supervisor) {
+  if (role->supervisor)
     run.context->relay = run.context->token = role->supervisor;
-    if (speaks(role))
+  run.failure.status = STAG_FAILED;
+  bool again = recovery_start(run.context, &run.failure.problem);
+  role->recovers = run.context->recovery != NULL;
+  alarm(0);
+  while (again) {
+    if (role->supervisor && speaks(role))
       relay_send(stdout, role->supervisor, &(RelayRecord){.kind = RELAY_STARTED});
+    progress_start(run.context);
+    executor_run(run.context->executor, run_program, &run);
+    progress_stop();
+    again = recovery_goes_on(run.context, &run.failure, &role->reported);
   }
-  progress_start(run.context);
-  executor_run(run.context->executor, run_program, &run);
-  progress_stop();
   role->lines = run.context->lines;
   context_free(run.context);
   return run.failure;
@@ -181,6 +193,30 @@ static Failure supervise(const stag_program *program, const Options *options, ch
   if (role->reported)
     failure.status = (stag_status)status;
   return failure;
+}
+
+// A launcher that tolerates deaths leaves the ranks waiting for one that dies before they have met.
+static void limit_start(int argc, char **argv) {
+  for (int k = 1; k < argc && launcher_ranks() > 1; k++)
+    if (strcmp(argv[k], "--recover") == 0) {
+      signal(SIGPIPE, SIG_IGN); // MPI writes to the sockets of the dead.
+      alarm(START_SECONDS + (unsigned)launcher_ranks() / RANKS_STARTED_IN_A_SECOND);
+    }
+}
+
+static void leave_now(int signal_number) {
+  (void)signal_number;
+  _exit(exit_status);
+}
+
+// MPI_Finalize waits for dead ranks, and one may die even now.
+static void end_vigil(Transport *transport, stag_status ending, int status) {
+  fflush(NULL);
+  exit_status = status;
+  if (!transport_end_vigil(transport, (int)ending))
+    leave_now(0);
+  signal(SIGALRM, leave_now);
+  alarm(FINALIZE_SECONDS);
 }
 
 // Joins the other ranks if a launcher has started some.
@@ -237,13 +273,17 @@ static Failure start(const stag_program *program, int argc, char **argv, Options
 int stag_main(const stag_program *program, int argc, char **argv) {
   Options options = {0};
   Role role = {.supervisor = supervisor_find(&argc, &argv)};
+  limit_start(argc, argv);
   Failure failure = start(program, argc, argv, &options, &role);
   if (speaks(&role) && !role.reported)
     report(program, argv[0], &role, &failure);
   options_free(&options);
-  transport_close(role.transport);
   // A launcher would end the other ranks at the first failure, with a message of its own.
-  return role.supervisor ? 0 : (int)failure.status;
+  int status = role.supervisor ? 0 : (int)failure.status;
+  if (role.recovers)
+    end_vigil(role.transport, failure.status, status);
+  transport_close(role.transport);
+  return status;
 }
 
 // Outside a launcher, it starts the two ranks that it takes to time a link.

@@ -118,10 +118,15 @@ static bool write_line(const Job *job, int part, Worker *worker, Failure *failur
       line->verdict->failure.statement <= job->statement)
     return true;
   const stag_context *context = line->context;
+  if (context->recovery && line->number < transport_lines(context->transport))
+    return true; // An earlier attempt has printed it.
   if (!context->relay)
     show_line(context->out, line);
-  return (context->relay ? relay_line(line) : fflush(context->out) == 0) ||
-         problem_set(&failure->problem, "cannot print: %s", strerror(errno));
+  if (context->relay ? !relay_line(line) : fflush(context->out) != 0)
+    return problem_set(&failure->problem, "cannot print: %s", strerror(errno));
+  if (context->recovery)
+    transport_tell_lines(context->transport, line->number + 1);
+  return true;
 }
 
 void print_line(stag_context *context, const char *name, int count, const stag_item *items) {

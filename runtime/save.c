@@ -6,6 +6,7 @@
 #include "runtime/plan/move.h"
 #include "runtime/plan/version.h"
 #include "runtime/print.h"
+#include "runtime/recover/lineage.h"
 #include "runtime/sparse/packed.h"
 
 #include <stdlib.h>
@@ -160,6 +161,7 @@ stag_status stag_output(stag_context *context, int port, const stag_item *item) 
     print_line(context, declared->name, 1, item);
   } else if (item->kind == STAG_ITEM_TENSOR) {
     save(context, port, load_slot(context, item->tensor));
+    lineage_use(context, item->tensor, context->slots[item->tensor]->box);
   } else {
     Version *scalar = version_new(&(stag_slot){.type = item->type}, NULL);
     version_fill(context, scalar, item->value);

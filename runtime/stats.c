@@ -1,6 +1,7 @@
 #include "runtime/stats.h"
 
 #include "runtime/device/device.h"
+#include "runtime/recover/recover.h"
 #include "runtime/report/text.h"
 
 #include <inttypes.h>
@@ -26,7 +27,7 @@ Verdict stats_measure(stag_context *context) {
                      .wait_seconds = executor_wait_seconds(context->executor),
                      .bytes = (int64_t)pool_peak(&context->pool),
                      .traffic = context->traffic};
-  figures.traffic.total = executor_bytes_sent(context->executor);
+  figures.traffic.total += executor_bytes_sent(context->executor);
   if (context->pool.device) {
     DeviceFigures device = device_figures(context->pool.device);
     figures.traffic.to_device = device.bytes_uploaded;
@@ -43,9 +44,10 @@ typedef struct {
 
 static void write_counts(FILE *out, const stag_context *context, const Verdict *totals) {
   const Traffic *traffic = &totals->traffic;
-  int64_t tasks = 0;
-  for (int r = 0; r < context->ranks; r++)
-    tasks += context->tasks[r];
+  RecoveryFigures recovery = recovery_figures(context);
+  int64_t tasks = context_task_count(context);
+  for (int r = 0; recovery.tasks && r < recovery.launched; r++)
+    tasks += recovery.tasks[r];
   // What a GPU evicts and fetches again is decided as it runs.
   bool unforeseen = context->simulating && traffic->device_tasks > 0;
   const struct {
@@ -53,7 +55,8 @@ static void write_counts(FILE *out, const stag_context *context, const Verdict *
     int64_t value;
     bool unknown;
   } counts[] = {
-      {"ranks", context->ranks, false},
+      {"ranks", recovery.launched, false},
+      {"ranks_lost", recovery.launched - context->ranks, false},
       {"nodes", context->scheduler.machine.nodes, false},
       {"threads", context->threads, false},
       {"tasks", tasks, false},
@@ -66,7 +69,8 @@ static void write_counts(FILE *out, const stag_context *context, const Verdict *
       {"host_to_device_bytes", traffic->to_device, unforeseen},
       {"device_to_host_bytes", traffic->from_device, unforeseen},
       {"device_tasks", traffic->device_tasks, false},
-      {"recomputed_tasks", 0, false},
+      {"recomputed_tasks", recovery.recomputed, false},
+      {"frontiers", recovery.frontiers, false},
       {"schedule_searches", context->scheduler.searches, false},
   };
   for (size_t k = 0; k < sizeof counts / sizeof *counts; k++)
@@ -74,6 +78,20 @@ static void write_counts(FILE *out, const stag_context *context, const Verdict *
       fprintf(out, "  \"%s\": null,\n", counts[k].name);
     else
       fprintf(out, "  \"%s\": %" PRId64 ",\n", counts[k].name, counts[k].value);
+}
+
+// Ranks are listed as they were launched, the lost ones too.
+static void write_tasks(FILE *out, const stag_context *context) {
+  RecoveryFigures recovery = recovery_figures(context);
+  fputs("  \"tasks_per_rank\": [", out);
+  for (int origin = 0, rank = 0; origin < recovery.launched; origin++) {
+    int64_t tasks = recovery.tasks ? recovery.tasks[origin] : 0;
+    if (rank < context->ranks &&
+        (!recovery.tasks || transport_origin(context->transport, rank) == origin))
+      tasks += context->tasks[rank++];
+    fprintf(out, "%s%" PRId64, origin > 0 ? ", " : "", tasks);
+  }
+  fputs("],\n", out);
 }
 
 static void write_json(FILE *out, const void *state) {
@@ -85,10 +103,7 @@ static void write_json(FILE *out, const void *state) {
     assumptions_write_json(context, out);
     fputs(",\n", out);
   }
-  fputs("  \"tasks_per_rank\": [", out);
-  for (int r = 0; r < context->ranks; r++)
-    fprintf(out, "%s%" PRId64, r > 0 ? ", " : "", context->tasks[r]);
-  fputs("],\n", out);
+  write_tasks(out, context);
   write_counts(out, context, totals);
   fprintf(out, "  \"flops\": %.0f,\n  \"largest_intermediate\": %.0f,\n  \"slices\": %.0f,\n",
           context->networks.flops, context->networks.largest, context->networks.slices);

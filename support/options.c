@@ -46,6 +46,8 @@ static const Option OPTIONS[] = {
     {"--memory", "SIZE", "memory for each rank's blocks, such as 512M or 1.5G", OPTION_SIZE,
      offsetof(Options, memory), 0},
     {"--recover", NULL, "survive the death of ranks", OPTION_FLAG, offsetof(Options, recover), 0},
+    {"--patience", "SECONDS", "silence after which --recover gives a rank up (default: 10)",
+     OPTION_SECONDS, offsetof(Options, patience), 0},
     {"--checkpoint", "DIR", "save progress there, and resume from it", OPTION_PATH,
      offsetof(Options, checkpoint), 0},
     {"--checkpoint-every", "SECONDS", "time between checkpoints (default: 600)", OPTION_SECONDS,
@@ -344,6 +346,8 @@ bool options_parse(const stag_signature *signature, int argc, char **argv, Optio
   while (parser.next < parser.end)
     if (!read_word(&parser))
       return false;
+  if (options->patience > 0 && !options->recover)
+    return problem_set(problem, "--patience needs --recover");
   if (options->checkpoint_every > 0 && !options->checkpoint)
     return problem_set(problem, "--checkpoint-every needs --checkpoint=DIR");
   return check_ports(signature, options, problem);

@@ -25,6 +25,7 @@ typedef struct {
   int ranks_per_node;
   int64_t memory; ///< Bytes for each rank.
   bool recover;
+  double patience; ///< Seconds of silence after which a rank counts as dead.
   const char *checkpoint;
   double checkpoint_every; ///< Seconds.
   const char *machine;

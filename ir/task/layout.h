@@ -38,6 +38,8 @@ typedef struct {
   /// If sparse, roughly how many entries it has. Ranks agree on this, and may not know better.
   double entries;
   int64_t statement, number; ///< Its identity: which statement made it, and its place there.
+  /// Unless 0, its number in the frontiers that hold its memory, which must then stay as it is.
+  int64_t kept;
   Copy *copies;
   Range box[];
 } Block;
@@ -66,6 +68,7 @@ typedef struct {
   bool copies_added; ///< Since spare copies were last trimmed.
   int64_t held_by;   ///< The last statement to take a reference.
   bool from_file;
+  int port;            ///< The input that it is the whole of, plus 1.
   Unread *pattern;     ///< In a simulation, a sparse version's file, which stays open.
   double bytes_around; ///< What a rank would have been sent for it, had all blocks been whole.
   Exchange *exchanges;

@@ -107,6 +107,30 @@ static Wide floor_divide(Wide a, Wide b) {
   return (a / b) - (a % b != 0 && (a < 0) != (b < 0));
 }
 
+bool operand_narrow(const Operand *operand, const Range *region, uint64_t axes, Range *box) {
+  for (int m = 0; m < operand->rank; m++) {
+    const IndexMap *index = &operand->indices[m];
+    Range reach = index_range(index, box);
+    if (!box_intersect(1, &reach, &region[m], &reach))
+      return false;
+    for (const Term *term = index->terms; term < index->terms + index->term_count; term++) {
+      Wide rest = (Wide)index->high - index->low;
+      for (const Term *other = index->terms; other < index->terms + index->term_count; other++)
+        rest += other == term ? 0 : term_reach(*other, box);
+      // The term must lie between these two.
+      Wide least = reach.lo - index_base(index, term, box) - rest;
+      Wide most = reach.hi - 1 - index_base(index, term, box);
+      bool rises = term->scale > 0;
+      Range points = {saturate(-floor_divide(rises ? -least : -most, term->scale)),
+                      saturate(floor_divide(rises ? most : least, term->scale) + 1)};
+      if (axes_have(axes, term->axis) &&
+          !box_intersect(1, &box[term->axis], &points, &box[term->axis]))
+        return false;
+    }
+  }
+  return true;
+}
+
 void index_cuts_to_axis(const IndexMap *index, const Term *term, const Range *domain,
                         Cuts mode_cuts, CutList *axis_cuts) {
   if (mode_cuts.count == 1)

@@ -69,6 +69,10 @@ void statement_analyse(Statement *statement);
 bool operand_region(const Operand *operand, const Range *box, Range *region);
 double operand_bytes(const Operand *operand, const Range *box);
 
+/// Narrows `box`, along `axes` only, to the points that may touch `region`. Returns whether any is
+/// left.
+bool operand_narrow(const Operand *operand, const Range *region, uint64_t axes, Range *box);
+
 /// How many points of `box` do anything, which is an estimate if sparse operands drive it.
 double statement_points(const Statement *statement, const Range *box);
 

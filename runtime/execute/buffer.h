@@ -28,8 +28,11 @@ struct Buffer {
 
   // Uses are numbered in plan order. A reader waits for the last writer, a writer for everyone.
   int64_t issued, issued_to_last_write; ///< The planner's.
-  int64_t finished;                     ///< The executor's, as are the rest.
+  int64_t last_write; ///< One more than the order of the last job to write it, or 0.
+  int64_t finished;   ///< The executor's, as are the rest.
   Use *first_waiting, *last_waiting;
+  /// Equals a past `last_write` while the buffer still has the values that that job left.
+  int64_t last_finished_write;
   bool placed;
   int64_t spoiled; ///< 0, or the statement that failed while writing it.
 

@@ -48,6 +48,9 @@ struct Executor {
   int running, sleeping_workers;
   double wait_seconds;
   bool host_sleeping, stopping;
+  Arena wreckage;
+  Buffer **salvage;
+  size_t salvage_count;
 };
 
 double seconds_now(void) {
@@ -89,6 +92,9 @@ static void worker_free(Worker *worker) {
 
 void executor_free(Executor *executor) {
   worker_free(&executor->host);
+  for (size_t k = 0; k < executor->salvage_count; k++)
+    buffer_release(executor->salvage[k]);
+  arena_free(&executor->wreckage);
   queue_free(&executor->queue);
   pthread_cond_destroy(&executor->work_arrived);
   pthread_cond_destroy(&executor->host_needed);
@@ -107,9 +113,20 @@ static void announce(Executor *executor) {
     pthread_cond_signal(&executor->host_needed);
 }
 
+// Once a rank is lost, a block is not freed with its last reader, which may have been skipped.
+static void salvage_buffers(Executor *executor, const Job *job) {
+  for (const Use *use = job->uses; use < job->uses + job->use_count; use++)
+    if (use->buffer->pool && use->buffer->last_finished_write > 0)
+      ARENA_PUSH(&executor->wreckage, executor->salvage, executor->salvage_count,
+                 buffer_retain(use->buffer));
+}
+
 static void retire(Executor *executor, Job *job) {
   queue_finish(&executor->queue, job);
-  job_free(job);
+  if (transport_is_broken(executor->transport))
+    salvage_buffers(executor, job);
+  if (!job->message.stranded)
+    job_free(job);
   queue_admit(&executor->queue);
   announce(executor);
 }
@@ -228,11 +245,11 @@ static void serve(Executor *executor) {
 }
 
 // Without the lock.
-static void message_ended(void *ticket, bool whole, void *state) {
+static void message_ended(void *ticket, MessageEnd end, void *state) {
   Executor *executor = state;
   Job *job = ticket;
   double start = executor->watch ? seconds_now() : 0;
-  bool again = message_end(executor->queue.pool->device, job, whole);
+  bool again = message_end(executor->queue.pool->device, job, end);
   if (executor->watch && !again && job->kind == JOB_RECEIVE)
     watch_message(executor->watch, job, start);
   pthread_mutex_lock(&executor->lock);
@@ -398,8 +415,10 @@ void executor_add(Executor *executor, Job *job, int64_t statement) {
       buffer->meets_device = true;
     use->after = use->writes ? buffer->issued : buffer->issued_to_last_write;
     buffer->issued++;
-    if (use->writes)
+    if (use->writes) {
       buffer->issued_to_last_write = buffer->issued;
+      buffer->last_write = job->order + 1;
+    }
   }
   job_list_append(&executor->window, job);
   executor->window_seconds += job->seconds * job->parts;
@@ -448,6 +467,11 @@ Position executor_position(Executor *executor) {
   Position position = {oldest ? oldest->statement : INT64_MAX, oldest ? oldest->line : 0};
   pthread_mutex_unlock(&executor->lock);
   return position;
+}
+
+Wreck executor_wreck(const Executor *executor) {
+  int64_t unsound = executor->queue.first_unsound;
+  return (Wreck){executor->salvage, executor->salvage_count, unsound > 0 ? unsound : INT64_MAX};
 }
 
 int64_t executor_bytes_sent(const Executor *executor) {

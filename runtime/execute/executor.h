@@ -42,6 +42,15 @@ void executor_fail(Executor *executor, const Failure *failure);
 /// This rank's earliest failure so far. Jobs may call this too.
 Failure executor_failure(Executor *executor);
 
+/// What is left once the transport has broken and every job has ended.
+typedef struct {
+  Buffer *const *buffers; ///< Those that jobs have used since, which are kept. Some may repeat.
+  size_t buffer_count;
+  int64_t first_unsound; ///< All work of earlier statements has been done on this rank.
+} Wreck;
+
+Wreck executor_wreck(const Executor *executor);
+
 /// In every message that this rank has posted.
 int64_t executor_bytes_sent(const Executor *executor);
 

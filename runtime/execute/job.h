@@ -85,6 +85,7 @@ struct Job {
     size_t offset, bytes;
     uint64_t size;  ///< Of a sparse buffer, or 0 if none will follow.
     bool pinned;    ///< Whether it uses device memory.
+    bool stranded;  ///< MPI may yet touch its memory, so the job is never freed.
     bool sized;     ///< Whether that has been sent or received.
     int64_t *tally; ///< A count of the host's that the bytes sent are added to, or NULL.
   } message;

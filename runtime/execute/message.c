@@ -51,11 +51,12 @@ bool message_post(Transport *transport, Device *device, Job *job, int64_t *bytes
   return ready;
 }
 
-bool message_end(Device *device, Job *job, bool whole) {
-  if (job->message.pinned)
+bool message_end(Device *device, Job *job, MessageEnd end) {
+  job->message.stranded = end == MESSAGE_STRANDED;
+  if (job->message.pinned && !job->message.stranded)
     device_unpin(device, job->uses[0].buffer);
-  job->skipped |= !whole;
-  if (!is_size(job) || job->message.size == 0)
+  job->skipped |= end != MESSAGE_WHOLE;
+  if (!is_size(job) || job->message.size == 0 || job->message.stranded)
     return false;
   job->message.sized = true;
   return true;

@@ -11,4 +11,4 @@ bool message_post(Transport *transport, Device *device, Job *job, int64_t *bytes
 
 /// Call this when the transport has finished with it. Returns true if that was only the size of a
 /// sparse buffer, and the job is to be posted again for the buffer itself.
-bool message_end(Device *device, Job *job, bool whole);
+bool message_end(Device *device, Job *job, MessageEnd end);

@@ -177,8 +177,14 @@ static void leave_admitted(Queue *queue, const Job *job) {
 }
 
 void queue_finish(Queue *queue, Job *job) {
+  bool sound = !job->skipped && !job->failed;
+  if (!sound && !job->background && job->kind != JOB_SEND &&
+      (queue->first_unsound == 0 || job->statement < queue->first_unsound))
+    queue->first_unsound = job->statement;
   for (const Use *use = job->uses; use < job->uses + job->use_count; use++) {
     Buffer *buffer = use->buffer;
+    if (use->writes && (!job->skipped || job->kind != JOB_WORK))
+      buffer->last_finished_write = sound && buffer->spoiled == 0 ? job->order + 1 : -1;
     if (use->writes && job->skipped)
       buffer->spoiled = SPOILED_FOR_ALL;
     else if (use->writes && job->failed && buffer->spoiled == 0)

@@ -36,6 +36,8 @@ typedef struct {
   JobHeap light, heavy;   ///< Heavy jobs are worth waking a worker for.
   JobHeap messages;       ///< Ready to be posted.
   Failure failure;        ///< The earliest on this rank.
+  /// The earliest statement that has left some work undone on this rank, or 0.
+  int64_t first_unsound;
 } Queue;
 
 /// Takes over a list of jobs, in plan order.

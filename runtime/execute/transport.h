@@ -1,4 +1,8 @@
 // Point-to-point messages between ranks. One thread, the one that opened the transport, uses it.
+//
+// Under a vigil, the loss of any rank breaks the transport: every message under way, and every
+// later one, ends at once without its data. The ranks that are left then regroup, and are numbered
+// anew.
 #pragma once
 
 #include "support/problem.h"
@@ -23,6 +27,9 @@ bool transport_is_available(void);
 /// Whether an open transport can send from, and receive into, the memory of an NVIDIA GPU.
 bool transport_takes_device_memory(void);
 
+/// The major version of Open MPI, or 0 for another MPI. It may be called at any time.
+int transport_open_mpi_version(void);
+
 /// Joins the ranks that a launcher started. Returns NULL on failure.
 Transport *transport_open(Problem *problem);
 
@@ -39,7 +46,8 @@ void transport_close(Transport *transport);
 int transport_rank(const Transport *transport);
 int transport_size(const Transport *transport);
 
-/// Collective. Fills in each rank's facts from `mine`, whose `node` is ignored.
+/// Fills in each rank's facts from `mine`, whose `node` is ignored. The first call is collective,
+/// and later ones repeat what it learnt.
 void transport_introduce(Transport *transport, RankFacts mine, RankFacts *all);
 
 /// The tag for the next message to or from `peer`. Both ends plan their messages in one order, so
@@ -54,8 +62,39 @@ void transport_send(Transport *transport, int peer, int tag, const void *data, s
 void transport_receive(Transport *transport, int peer, int tag, void *data, size_t bytes,
                        void *ticket);
 
-/// `whole` is false for a receive that brought nothing.
-typedef void TransportVisitor(void *ticket, bool whole, void *state);
+typedef enum {
+  MESSAGE_WHOLE,
+  MESSAGE_EMPTY,    ///< Its data did not arrive.
+  MESSAGE_STRANDED, ///< Likewise, and MPI may yet touch its memory, which must never be reused.
+} MessageEnd;
+
+typedef void TransportVisitor(void *ticket, MessageEnd end, void *state);
 
 /// Makes progress, and reports each message that has ended. Returns how many are still under way.
 int transport_poll(Transport *transport, TransportVisitor *visit, void *state);
+
+/// Collective, and before any message. A rank counts as lost once it has died, or has been silent
+/// for `patience` seconds.
+bool transport_keep_vigil(Transport *transport, double patience, Problem *problem);
+
+/// Accepts NULL. It stays broken until the ranks regroup, or for good once the job has ended.
+bool transport_is_broken(const Transport *transport);
+
+/// Starts a new epoch without the ranks known to be lost. No message may be under way. Fails if
+/// tags cannot tell that many epochs apart.
+bool transport_regroup(Transport *transport, Problem *problem);
+
+/// How many ranks the launcher started, and the number that it gave to a present one.
+int transport_launched(const Transport *transport);
+int transport_origin(const Transport *transport, int rank);
+
+/// Passes on, at leisure, how many lines have been printed. Any thread may call these.
+void transport_tell_lines(Transport *transport, int64_t lines);
+int64_t transport_lines(const Transport *transport);
+
+/// The exit status if another rank has ended the vigil, or else -1.
+int transport_ending(const Transport *transport);
+
+/// Tells every rank that the job is over. Returns whether it is safe to close the transport: after
+/// a death, MPI_Finalize hangs.
+bool transport_end_vigil(Transport *transport, int status);

@@ -1,9 +1,11 @@
 #include "runtime/execute/transport.h"
 
+#include "runtime/execute/vigil.h"
 #include "support/arena.h"
 
 #include <mpi.h>
 #include <stdlib.h>
+#include <string.h>
 #ifdef OPEN_MPI
 #include <mpi-ext.h>
 #endif
@@ -12,20 +14,26 @@
 static const size_t PIECE_BYTES = (size_t)1 << 30;
 
 // The low bits of a tag hold the epoch, so that a later attempt at a run never matches the messages
-// of an earlier one.
-enum { EPOCHS = 8, LEAST_TAG_BOUND = 32767 };
+// of an earlier one. The epoch is the number of ranks that have been lost.
+enum { LEAST_SEQUENCES = 4096, LEAST_TAG_BOUND = 32767 };
 
 typedef struct {
   void *ticket;
+  int peer;   ///< As the launcher numbered it.
   int pieces; ///< Still under way.
-  bool receiving, whole;
+  bool receiving, whole, stranded;
 } Message;
 
 struct Transport {
   MPI_Comm comm;
   bool started_mpi; ///< False inside an application, whose MPI it is.
   int rank, size;
-  int epoch, sequences;
+  int launched;
+  int *origins;     ///< For each rank, its number in `comm`.
+  RankFacts *facts; ///< By that number, once the ranks have been introduced.
+  Vigil *vigil;
+  pthread_mutex_t lock; ///< Around calls of MPI, while there is a vigil.
+  int epoch, epochs, tag_bound;
   int *next_sequence; ///< For each peer: receiving, then sending.
   int count, capacity;
   MPI_Request *requests;
@@ -46,6 +54,13 @@ bool transport_takes_device_memory(void) {
 #endif
 }
 
+int transport_open_mpi_version(void) {
+  static const char NAME[] = "Open MPI v";
+  char text[MPI_MAX_LIBRARY_VERSION_STRING] = "";
+  MPI_Get_library_version(text, &(int){0});
+  return strncmp(text, NAME, strlen(NAME)) == 0 ? (int)strtol(text + strlen(NAME), NULL, 10) : 0;
+}
+
 static Transport *open_on(MPI_Comm comm) {
   Transport *transport = must_allocate(1, sizeof *transport);
   MPI_Comm_dup(comm, &transport->comm);
@@ -54,14 +69,19 @@ static Transport *open_on(MPI_Comm comm) {
   int *bound = NULL;
   int known = 0;
   MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, (void *)&bound, &known);
-  transport->sequences = (known ? *bound : LEAST_TAG_BOUND) / EPOCHS;
+  transport->tag_bound = known ? *bound : LEAST_TAG_BOUND;
+  transport->epochs = 1;
+  transport->launched = transport->size;
+  transport->origins = must_allocate((size_t)transport->size, sizeof(int));
+  for (int rank = 0; rank < transport->size; rank++)
+    transport->origins[rank] = rank;
   transport->next_sequence = must_allocate(2 * (size_t)transport->size, sizeof(int));
   return transport;
 }
 
 Transport *transport_open(Problem *problem) {
   int provided = 0;
-  if (MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS ||
+  if (MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided) != MPI_SUCCESS ||
       provided < MPI_THREAD_FUNNELED) {
     problem_set(problem, "MPI cannot be started in a program with threads");
     return NULL;
@@ -103,6 +123,8 @@ void transport_close(Transport *transport) {
     MPI_Comm_free(&transport->comm);
   if (transport->started_mpi)
     MPI_Finalize();
+  free(transport->origins);
+  free(transport->facts);
   free(transport->next_sequence);
   free((void *)transport->requests);
   free((void *)transport->messages);
@@ -119,19 +141,44 @@ int transport_size(const Transport *transport) {
   return transport->size;
 }
 
-void transport_introduce(Transport *transport, RankFacts mine, RankFacts *all) {
+static void learn_facts(Transport *transport, RankFacts mine) {
   MPI_Comm node = MPI_COMM_NULL;
   MPI_Comm_split_type(transport->comm, MPI_COMM_TYPE_SHARED, transport->rank, MPI_INFO_NULL, &node);
   mine.node = transport->rank;
   MPI_Bcast(&mine.node, 1, MPI_INT, 0, node);
   MPI_Comm_free(&node);
-  MPI_Allgather(&mine, sizeof mine, MPI_BYTE, all, sizeof mine, MPI_BYTE, transport->comm);
+  transport->facts = must_allocate((size_t)transport->size, sizeof mine);
+  MPI_Allgather(&mine, sizeof mine, MPI_BYTE, transport->facts, sizeof mine, MPI_BYTE,
+                transport->comm);
+}
+
+void transport_introduce(Transport *transport, RankFacts mine, RankFacts *all) {
+  if (!transport->facts)
+    learn_facts(transport, mine);
+  int *lowest = must_allocate((size_t)transport->launched, sizeof(int));
+  for (int rank = transport->size - 1; rank >= 0; rank--) {
+    all[rank] = transport->facts[transport->origins[rank]];
+    lowest[all[rank].node] = rank;
+  }
+  for (int rank = 0; rank < transport->size; rank++)
+    all[rank].node = lowest[all[rank].node];
+  free(lowest);
 }
 
 int transport_next_tag(Transport *transport, int peer, bool sending) {
   int *sequence = &transport->next_sequence[(2 * peer) + sending];
-  *sequence = (*sequence + 1) % transport->sequences;
-  return (*sequence * EPOCHS) + transport->epoch;
+  *sequence = (*sequence + 1) % (transport->tag_bound / transport->epochs);
+  return (*sequence * transport->epochs) + transport->epoch;
+}
+
+static void lock(Transport *transport) {
+  if (transport->vigil)
+    pthread_mutex_lock(&transport->lock);
+}
+
+static void unlock(Transport *transport) {
+  if (transport->vigil)
+    pthread_mutex_unlock(&transport->lock);
 }
 
 static MPI_Request *add_request(Transport *transport, Message *message) {
@@ -150,19 +197,35 @@ static MPI_Request *add_request(Transport *transport, Message *message) {
   return &transport->requests[transport->count++];
 }
 
+// Under a vigil sends are synchronous, as the inline path of MPI_Isend can crash on a peer that has
+// just died.
+static int post_piece(const Transport *transport, const Message *message, int tag, char *data,
+                      int count, MPI_Request *request) {
+  if (message->receiving)
+    return MPI_Irecv(data, count, MPI_BYTE, message->peer, tag, transport->comm, request);
+  if (transport->vigil)
+    return MPI_Issend(data, count, MPI_BYTE, message->peer, tag, transport->comm, request);
+  return MPI_Isend(data, count, MPI_BYTE, message->peer, tag, transport->comm, request);
+}
+
 static void post(Transport *transport, int peer, int tag, char *data, size_t bytes, Message start) {
   Message *message = must_allocate(1, sizeof *message);
   *message = start;
+  message->peer = transport->origins[peer];
+  lock(transport);
   for (size_t done = 0; done < bytes; done += PIECE_BYTES) {
     size_t piece = bytes - done < PIECE_BYTES ? bytes - done : PIECE_BYTES;
-    char *at = data ? data + done : NULL;
-    int count = data ? (int)piece : 0;
     MPI_Request *request = add_request(transport, message);
-    if (message->receiving)
-      MPI_Irecv(at, count, MPI_BYTE, peer, tag, transport->comm, request);
-    else
-      MPI_Isend(at, count, MPI_BYTE, peer, tag, transport->comm, request);
+    *request = MPI_REQUEST_NULL;
+    if (!transport_is_broken(transport) &&
+        post_piece(transport, message, tag, data ? data + done : NULL, data ? (int)piece : 0,
+                   request) != MPI_SUCCESS &&
+        transport->vigil) {
+      *request = MPI_REQUEST_NULL;
+      vigil_condemn(transport->vigil, message->peer);
+    }
   }
+  unlock(transport);
   if (message->pieces == 0)
     free(message);
 }
@@ -175,31 +238,71 @@ void transport_send(Transport *transport, int peer, int tag, const void *data, s
 void transport_receive(Transport *transport, int peer, int tag, void *data, size_t bytes,
                        void *ticket) {
   // Discarding truncates the message, which is fatal unless errors are returned.
-  if (!data)
+  if (!data && !transport->vigil)
     MPI_Comm_set_errhandler(transport->comm, MPI_ERRORS_RETURN);
   post(transport, peer, tag, data, bytes,
        (Message){.ticket = ticket, .receiving = true, .whole = data != NULL});
 }
 
-int transport_poll(Transport *transport, TransportVisitor *visit, void *state) {
+static bool is_death(int code) {
+  int kind = MPI_SUCCESS;
+  MPI_Error_class(code, &kind);
+  return kind != MPI_SUCCESS && kind != MPI_ERR_TRUNCATE;
+}
+
+// These two return how many requests they have listed in `ended`.
+
+static int test_requests(Transport *transport) {
   int ended = 0;
-  if (transport->count > 0)
-    MPI_Testsome(transport->count, transport->requests, &ended, transport->ended,
-                 transport->statuses);
+  int code = MPI_Testsome(transport->count, transport->requests, &ended, transport->ended,
+                          transport->statuses);
+  for (int e = 0; e < ended; e++) {
+    Message *message = transport->messages[transport->ended[e]];
+    int bytes = 0;
+    if (transport->vigil && code != MPI_SUCCESS && is_death(transport->statuses[e].MPI_ERROR)) {
+      vigil_condemn(transport->vigil, message->peer);
+      message->whole = false;
+      message->stranded = true;
+    } else if (message->receiving && message->whole) {
+      MPI_Get_count(&transport->statuses[e], MPI_BYTE, &bytes);
+      message->whole = bytes > 0;
+    }
+  }
+  return ended;
+}
+
+// A send cannot be taken back, nor can a receive that has been matched.
+static int abandon_requests(Transport *transport) {
+  for (int r = 0; r < transport->count; r++) {
+    Message *message = transport->messages[r];
+    MPI_Request *request = &transport->requests[r];
+    if (message->receiving && *request != MPI_REQUEST_NULL)
+      MPI_Cancel(request);
+    int done = 0;
+    message->stranded |= MPI_Test(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS || !done;
+    message->whole = false;
+    transport->ended[r] = r;
+  }
+  return transport->count;
+}
+
+int transport_poll(Transport *transport, TransportVisitor *visit, void *state) {
+  if (transport->count == 0)
+    return 0;
+  lock(transport);
+  int ended =
+      transport_is_broken(transport) ? abandon_requests(transport) : test_requests(transport);
+  unlock(transport);
   if (ended <= 0)
     return transport->count;
   for (int e = 0; e < ended; e++) {
     Message *message = transport->messages[transport->ended[e]];
     transport->messages[transport->ended[e]] = NULL;
-    int bytes = 0;
-    if (message->receiving && message->whole) {
-      MPI_Get_count(&transport->statuses[e], MPI_BYTE, &bytes);
-      message->whole = bytes > 0;
-    }
-    if (--message->pieces == 0) {
-      visit(message->ticket, message->whole, state);
-      free(message);
-    }
+    if (--message->pieces > 0)
+      continue;
+    MessageEnd end = message->whole ? MESSAGE_WHOLE : MESSAGE_EMPTY;
+    visit(message->ticket, message->stranded ? MESSAGE_STRANDED : end, state);
+    free(message);
   }
   int kept = 0;
   for (int r = 0; r < transport->count; r++)
@@ -209,4 +312,66 @@ int transport_poll(Transport *transport, TransportVisitor *visit, void *state) {
     }
   transport->count = kept;
   return kept;
+}
+
+bool transport_keep_vigil(Transport *transport, double patience, Problem *problem) {
+  int level = 0;
+  MPI_Query_thread(&level);
+  if (level < MPI_THREAD_SERIALIZED)
+    return problem_set(problem, "--recover needs an MPI that offers MPI_THREAD_SERIALIZED");
+  int most = transport->tag_bound / LEAST_SEQUENCES;
+  transport->epochs = transport->size < most ? transport->size : most;
+  MPI_Comm_set_errhandler(MPI_COMM_WORLD, MPI_ERRORS_RETURN);
+  MPI_Comm_set_errhandler(transport->comm, MPI_ERRORS_RETURN);
+  pthread_mutex_init(&transport->lock, NULL);
+  transport->vigil = vigil_start(transport->comm, &transport->lock, patience);
+  return true;
+}
+
+bool transport_is_broken(const Transport *transport) {
+  return transport && transport->vigil &&
+         (vigil_deaths(transport->vigil) > transport->epoch || vigil_ending(transport->vigil) >= 0);
+}
+
+bool transport_regroup(Transport *transport, Problem *problem) {
+  int self = transport->origins[transport->rank];
+  lock(transport);
+  transport->size = 0;
+  for (int origin = 0; origin < transport->launched; origin++) {
+    if (origin == self)
+      transport->rank = transport->size;
+    if (!vigil_is_dead(transport->vigil, origin))
+      transport->origins[transport->size++] = origin;
+  }
+  unlock(transport);
+  transport->epoch = transport->launched - transport->size;
+  memset(transport->next_sequence, 0, 2 * (size_t)transport->size * sizeof(int));
+  return transport->epoch < transport->epochs ||
+         problem_set(problem, "%d ranks have been lost, and this MPI's tags allow for only %d",
+                     transport->epoch, transport->epochs - 1);
+}
+
+int transport_launched(const Transport *transport) {
+  return transport->launched;
+}
+
+int transport_origin(const Transport *transport, int rank) {
+  return transport->origins[rank];
+}
+
+void transport_tell_lines(Transport *transport, int64_t lines) {
+  vigil_tell_lines(transport->vigil, lines);
+}
+
+int64_t transport_lines(const Transport *transport) {
+  return vigil_lines(transport->vigil);
+}
+
+int transport_ending(const Transport *transport) {
+  return vigil_ending(transport->vigil);
+}
+
+bool transport_end_vigil(Transport *transport, int status) {
+  vigil_stop(transport->vigil, status);
+  return vigil_deaths(transport->vigil) == 0;
 }

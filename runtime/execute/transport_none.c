@@ -11,6 +11,10 @@ bool transport_takes_device_memory(void) {
   return false;
 }
 
+int transport_open_mpi_version(void) {
+  return 0;
+}
+
 Transport *transport_open(Problem *problem) {
   problem_set(problem, "this program was built without MPI, and runs on one rank only");
   return NULL;
@@ -59,6 +63,42 @@ void transport_receive(Transport *transport, int peer, int tag, void *data, size
 }
 
 int transport_poll(Transport *transport, TransportVisitor *visit, void *state) {
+  abort();
+}
+
+bool transport_keep_vigil(Transport *transport, double patience, Problem *problem) {
+  abort();
+}
+
+bool transport_is_broken(const Transport *transport) {
+  return false;
+}
+
+bool transport_regroup(Transport *transport, Problem *problem) {
+  abort();
+}
+
+int transport_launched(const Transport *transport) {
+  abort();
+}
+
+int transport_origin(const Transport *transport, int rank) {
+  abort();
+}
+
+void transport_tell_lines(Transport *transport, int64_t lines) {
+  abort();
+}
+
+int64_t transport_lines(const Transport *transport) {
+  abort();
+}
+
+int transport_ending(const Transport *transport) {
+  abort();
+}
+
+bool transport_end_vigil(Transport *transport, int status) {
   abort();
 }
 

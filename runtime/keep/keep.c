@@ -1,5 +1,7 @@
 #include "runtime/keep/keep.h"
 
+#include "runtime/recover/recover.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -42,7 +44,7 @@ int stag_resume(stag_context *context, void *state) {
 }
 
 stag_status stag_safe_point(stag_context *context, int point, const void *state) {
-  (void)point;
-  (void)state;
-  return pace_step(context, &context->keep->pace);
+  recovery_mark_point(context, point, state);
+  stag_status status = pace_step(context, &context->keep->pace);
+  return status == STAG_OK ? recovery_advance(context, point, state) : status;
 }

@@ -51,9 +51,9 @@ static bool measure_kernels(const stag_program *program, Machine *rates, Problem
   return true;
 }
 
-static void ignore_message(void *ticket, bool whole, void *state) {
+static void ignore_message(void *ticket, MessageEnd end, void *state) {
   (void)ticket;
-  (void)whole;
+  (void)end;
   (void)state;
 }
 

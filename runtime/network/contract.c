@@ -6,6 +6,8 @@
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
 #include "runtime/plan/version.h"
+#include "runtime/recover/lineage.h"
+#include "runtime/recover/recover.h"
 
 #include <math.h>
 
@@ -328,5 +330,9 @@ stag_status stag_input_network(stag_context *context, int port, int tensor,
     bytes += leaf ? (double)version_bytes(leaf, leaf->box) : 0;
   }
   unread_release(archive);
-  return contract(&contraction, status, bytes);
+  recovery_check_input(context, port);
+  status = contract(&contraction, status, bytes);
+  if (status == STAG_OK)
+    lineage_input(context, port, tensor, network);
+  return status;
 }

@@ -86,7 +86,13 @@ static void exchange(stag_context *context, Buffer *record) {
 }
 
 static stag_status conclude(stag_context *context, const Verdict *verdict) {
-  if (verdict->failure.status != STAG_OK) {
+  if (transport_is_broken(context->transport)) {
+    context->refused = true;
+    return STAG_FAILED;
+  }
+  if (verdict->failure.status == STAG_OK) {
+    context->sound_before = max64(context->sound_before, verdict->statement);
+  } else {
     executor_fail(context->executor, &verdict->failure);
     context->refused = true;
   }
@@ -99,6 +105,7 @@ stag_status agree_now(stag_context *context, Verdict *verdict) {
     buffer_release(context->verdicts[--context->verdict_count]);
   context->last_agreed = context->statement;
   verdict->failure = executor_failure(context->executor);
+  verdict->statement = context->statement;
   if (context->ranks > 1) {
     Buffer *record = buffer_new_record(sizeof(Verdict));
     memcpy(record->data, verdict, sizeof *verdict);
@@ -107,7 +114,10 @@ stag_status agree_now(stag_context *context, Verdict *verdict) {
     memcpy(verdict, record->data, sizeof *verdict);
     buffer_release(record);
   }
-  return conclude(context, verdict);
+  stag_status status = conclude(context, verdict);
+  if (status != verdict->failure.status) // A rank has been lost, so the verdict is incomplete.
+    verdict->failure = (Failure){.status = status};
+  return status;
 }
 
 void agree_share(stag_context *context, void *data, size_t bytes) {
@@ -122,6 +132,7 @@ void agree_share(stag_context *context, void *data, size_t bytes) {
 Buffer *agree_start(stag_context *context) {
   static const JobType NOTE = {.name = "agree", .run = note_failure};
   Buffer *record = buffer_new_record(sizeof(Verdict));
+  ((Verdict *)record->data)->statement = context->statement;
   Job *note = record_job(context, &NOTE, record, NULL);
   note->fence = true;
   context_add(context, note);

@@ -6,7 +6,8 @@
 
 /// What each rank brings, and what all take away.
 typedef struct {
-  Failure failure; ///< The earliest.
+  Failure failure;   ///< The earliest.
+  int64_t statement; ///< It covers those before this one.
   bool has_value;
   stag_scalar value; ///< From a rank that has one.
   double seconds;    ///< The most, here and below.

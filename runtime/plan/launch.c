@@ -161,6 +161,10 @@ Launch *launch_bind(const stag_context *context, const stag_statement *statement
   };
   for (size_t a = 0; a < (size_t)statement->axis_count; a++)
     bound->domain[a] = (Range){arguments[2 * a].i, arguments[(2 * a) + 1].i};
+  const Narrowing *narrowing = context->narrowing;
+  for (int s = 0; narrowing && s < narrowing->count; s++)
+    if (narrowing->statements[s] == statement)
+      box_set(bound->axis_count, bound->domain, narrowing->domains[s]);
   for (int o = 0; o < statement->access_count; o++) {
     bound->operands[o] = bind_operand(context, launch, &statement->accesses[o]);
     bound->identity = random_mix(bound->identity, (uint64_t)statement->accesses[o].tensor);

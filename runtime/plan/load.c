@@ -5,6 +5,8 @@
 #include "runtime/plan/move.h"
 #include "runtime/plan/offload.h"
 #include "runtime/plan/version.h"
+#include "runtime/recover/lineage.h"
+#include "runtime/recover/recover.h"
 #include "runtime/sparse/packed.h"
 #include "support/random.h"
 
@@ -372,8 +374,12 @@ stag_status stag_input(stag_context *context, int port, int tensor, const int64_
   context_begin(context, declared->line);
   Version *version = open_input(context, context->options->words[port], declared,
                                 &context->program->slots[tensor], expected, (InputOptions){0});
-  if (version)
+  if (version) {
+    version->port = port + 1;
     context_assign(context, tensor, version);
+    recovery_check_input(context, port);
+    lineage_input(context, port, tensor, NULL);
+  }
   return context_end(context);
 }
 

@@ -25,14 +25,17 @@ static Device *open_device(stag_context *context, Problem *problem) {
 stag_status offload_start(stag_context *context) {
   DeviceChoice choice = context->options->device;
   Problem problem;
-  Device *device = choice == DEVICE_CPU ? NULL : open_device(context, &problem);
+  Device *device = context->pool.device; // An earlier attempt's, which may hold blocks.
+  if (!device && choice != DEVICE_CPU)
+    device = open_device(context, &problem);
   if (!device && choice == DEVICE_GPU &&
       !problem_set(&problem, "--device=gpu: %s", problem.message))
     context_note_failure(context, STAG_FAILED, &problem);
   // The ranks agree on the most, so this gives the least memory that any has.
   Verdict verdict = {.bytes = device ? -device_figures(device).memory : 0};
   if (agree_now(context, &verdict) != STAG_OK || verdict.bytes == 0) {
-    device_close(device);
+    if (device != context->pool.device)
+      device_close(device);
     return verdict.failure.status;
   }
   context->pool.device = device;

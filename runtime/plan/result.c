@@ -138,7 +138,7 @@ static Buffer *start_block(stag_context *context, Result *result, int64_t number
   Range box[STAG_MAX_RANK];
   version_block_box(result->fresh, number, box);
   Block *old = old_block_at(result, box);
-  if (result->may_reuse && old->references == 1 && old->owner == holder &&
+  if (result->may_reuse && old->references == 1 && old->kept == 0 && old->owner == holder &&
       box_equal(rank, old->box, box))
     return version_reuse_block(context, result->fresh, number, old);
   Buffer *buffer = version_add_block(context, result->fresh, number, holder);

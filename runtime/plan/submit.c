@@ -9,6 +9,7 @@
 #include "runtime/plan/offload.h"
 #include "runtime/plan/result.h"
 #include "runtime/plan/task.h"
+#include "runtime/recover/lineage.h"
 #include "runtime/stale/stale.h"
 
 // Reads of one tensor are fetched together while their hull is no more than this much larger.
@@ -146,8 +147,8 @@ static stag_status check_domain(stag_context *context, const stag_statement *sta
   return context_end(context);
 }
 
-stag_status stag_submit(stag_context *context, const stag_statement *statement,
-                        const stag_scalar *arguments) {
+static stag_status plan_statement(stag_context *context, const stag_statement *statement,
+                                  const stag_scalar *arguments) {
   stag_status status = check_domain(context, statement, arguments);
   if (status != STAG_OK)
     return status;
@@ -165,6 +166,14 @@ stag_status stag_submit(stag_context *context, const stag_statement *statement,
   return context_end(context);
 }
 
+stag_status stag_submit(stag_context *context, const stag_statement *statement,
+                        const stag_scalar *arguments) {
+  stag_status status = plan_statement(context, statement, arguments);
+  if (status == STAG_OK)
+    lineage_submit(context, statement, arguments);
+  return status;
+}
+
 static bool touches_slot(const stag_statement *statement, int slot) {
   for (int o = 0; o < statement->access_count; o++)
     if (statement->accesses[o].tensor == slot)
@@ -179,7 +188,7 @@ static void drop_temporaries(stag_context *context, const stag_group *group, int
     for (int s = next; s < group->count && !needed; s++)
       needed = touches_slot(group->statements[s], group->temporaries[t]);
     if (!needed)
-      stag_drop(context, group->temporaries[t]);
+      context_assign(context, group->temporaries[t], NULL);
   }
 }
 
@@ -236,5 +245,7 @@ stag_status stag_submit_group(stag_context *context, const stag_group *group,
     drop_temporaries(context, group, next);
     status = context_end(context);
   }
+  if (status == STAG_OK)
+    lineage_submit_group(context, group, arguments);
   return status;
 }

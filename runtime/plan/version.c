@@ -153,6 +153,17 @@ Buffer *version_reuse_block(stag_context *context, Version *version, int64_t num
   return home->buffer;
 }
 
+void version_adopt_block(stag_context *context, Version *version, int64_t number, int owner,
+                         Buffer *buffer) {
+  Block *block = block_new(context, version, number, owner);
+  if (owner == NO_RANK)
+    return;
+  Copy *home = copy_link(&block->copies, owner, version->rank, block->box);
+  home->home = true;
+  home->format = version->format;
+  home->buffer = owner == context->rank ? buffer_retain(buffer) : NULL;
+}
+
 void version_seal(Version *version) {
   uint64_t hash = 1;
   for (int m = 0; m < version->rank; m++)

@@ -20,6 +20,11 @@ Buffer *version_add_block(stag_context *context, Version *version, int64_t numbe
 /// Makes block `number` in the memory of `old`, which has the same box and no future readers.
 Buffer *version_reuse_block(stag_context *context, Version *version, int64_t number, Block *old);
 
+/// Makes block `number` in memory that is not the version's own, and may hold more than the block.
+/// With `owner` NO_RANK it is constant.
+void version_adopt_block(stag_context *context, Version *version, int64_t number, int owner,
+                         Buffer *buffer);
+
 /// Call this once every block is there.
 void version_seal(Version *version);
 

@@ -1,6 +1,7 @@
 // The host program's calls: the rounds of a loop, and the reads in them.
 #include "runtime/plan/load.h"
 #include "runtime/plan/version.h"
+#include "runtime/recover/lineage.h"
 #include "runtime/stale/state.h"
 
 #include <stdlib.h>
@@ -185,5 +186,6 @@ stag_status stag_stale(stag_context *context, const stag_stale_read *read, int64
                  oldest ? read_oldest(context, history, current, age)
                         : read_newest(context, loop, history, read->from, age));
   ledger_copy(context->ledger, read->to, read->from);
+  lineage_copy(context, read->to, read->from, true);
   return context_end(context);
 }
