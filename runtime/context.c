@@ -88,6 +88,7 @@ void context_free(stag_context *context) {
   pool_finish(&context->pool);
   arena_free(&context->arena);
   assumptions_free(&context->assumptions);
+  arena_free(&context->grids.arena);
   free(context);
 }
 

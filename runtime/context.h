@@ -7,6 +7,7 @@
 #include "runtime/plan/accounts.h"
 #include "runtime/program.h"
 #include "runtime/report/assume.h"
+#include "runtime/report/grids.h"
 #include "runtime/report/ledger.h"
 #include "support/options.h"
 
@@ -75,6 +76,7 @@ struct stag_context {
   struct Staleness *staleness; ///< NULL until a loop with stale() has started.
   bool lagging;                ///< Such a loop is running, and reads old versions from rings.
   Assumptions assumptions;
+  GridRecords grids; ///< Only where the context speaks.
   double started, plan_seconds;
   struct Keep *keep;       ///< NULL unless the run heeds its safe points.
   double planned_seconds;  ///< While it does: the cost of all tasks so far, shared among the ranks.

@@ -104,6 +104,7 @@ static void write_json(FILE *out, const void *state) {
     fputs(",\n", out);
   }
   write_tasks(out, context);
+  grids_write_json(&context->grids, out);
   write_counts(out, context, totals);
   fprintf(out, "  \"flops\": %.0f,\n  \"largest_intermediate\": %.0f,\n  \"slices\": %.0f,\n",
           context->networks.flops, context->networks.largest, context->networks.slices);

@@ -9,7 +9,13 @@
 typedef enum { DEVICE_AUTO, DEVICE_CPU, DEVICE_GPU } DeviceChoice;
 
 /// What crosses between ranks for a sparse tensor times a dense one.
-typedef enum { EXCHANGE_AUTO, EXCHANGE_FULL, EXCHANGE_ROWS, EXCHANGE_COVER } ExchangeChoice;
+typedef enum {
+  EXCHANGE_AUTO,
+  EXCHANGE_FULL,
+  EXCHANGE_ROWS,
+  EXCHANGE_COVER,
+  EXCHANGE_GRID
+} ExchangeChoice;
 typedef enum { STRATEGY_DISTRIBUTE, STRATEGY_SLICE } StrategyChoice;
 
 /// Strings point into argv. A number that was not given is 0.

@@ -197,6 +197,8 @@ static void count_axis_uses(const IrExpr *expr, void *state) {
 }
 
 uint64_t survey_anonymous_axes(const Survey *survey, const IrNest *nest) {
+  if (survey->may_fail) // The earliest failure is found by its point.
+    return 0;
   AxisUses uses = {survey, nest, {0}};
   for (int s = 0; s < nest->body.count; s++)
     ir_stmt_visit_exprs(nest->body.items[s], count_axis_uses, &uses);

@@ -9,6 +9,8 @@ typedef struct Buffer Buffer; ///< Memory on this rank; only the runtime looks i
 typedef struct Unread Unread;
 typedef struct Lag Lag;
 typedef struct Exchange Exchange;
+typedef struct Grid Grid;
+typedef struct Gathered Gathered;
 
 enum { NO_RANK = -1 };
 
@@ -72,7 +74,9 @@ typedef struct {
   Unread *pattern;     ///< In a simulation, a sparse version's file, which stays open.
   double bytes_around; ///< What a rank would have been sent for it, had all blocks been whole.
   Exchange *exchanges;
-  Lag *lag; ///< Set while ranks may see different values in it, because of stale().
+  Grid *grids;
+  Gathered *gathered; ///< Rows of it that the cells of grids have been sent.
+  Lag *lag;           ///< Set while ranks may see different values in it, because of stale().
   /// In a loop with stale reads: not 0 if each block was computed wholly by its owner. It tells
   /// which statement of the program did.
   uint64_t maker;

@@ -1,5 +1,7 @@
 #include "runtime/exchange/indices.h"
 
+#include "runtime/sparse/keys.h"
+
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,6 +22,26 @@ Indices indices_settle(uint32_t *at, int64_t count) {
     if (kept == 0 || at[kept - 1] != at[k])
       at[kept++] = at[k];
   return (Indices){at, kept};
+}
+
+Indices indices_of_level(Arena *arena, const Entries *entries, int level) {
+  Range span = {INT64_MAX, 0};
+  for (int64_t e = 0; e < entries->count; e++)
+    box_extend(1, &span,
+               &(Range){keys_at(entries, e)[level], (int64_t)keys_at(entries, e)[level] + 1});
+  uint32_t *at = ARENA_ARRAY(arena, uint32_t, min64(entries->count, range_length(span)));
+  if (range_length(span) > entries->count) {
+    for (int64_t e = 0; e < entries->count; e++)
+      at[e] = keys_at(entries, e)[level];
+    return indices_settle(at, entries->count);
+  }
+  for (int64_t e = 0; e < entries->count; e++)
+    at[keys_at(entries, e)[level] - span.lo] = 1;
+  int64_t count = 0;
+  for (int64_t k = 0; k < range_length(span); k++)
+    if (at[k])
+      at[count++] = (uint32_t)(span.lo + k);
+  return (Indices){at, count};
 }
 
 int64_t indices_find(Indices indices, int64_t index) {
@@ -63,4 +85,11 @@ Indices indices_places(Arena *arena, Indices some, Indices all) {
     places[k] = (uint32_t)place;
   }
   return (Indices){places, some.count};
+}
+
+Range *division_ranges(Arena *arena, Division division) {
+  Range *ranges = ARENA_ARRAY(arena, Range, division.ranks);
+  for (int rank = 0; rank < division.ranks; rank++)
+    ranges[rank] = division_range(division, rank);
+  return ranges;
 }

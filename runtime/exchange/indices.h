@@ -1,6 +1,7 @@
 // Sets of indices along one mode, and how the ranks divide a mode among them.
 #pragma once
 
+#include "io/entries.h"
 #include "ir/task/box.h"
 
 /// In rising order, without repeats.
@@ -11,6 +12,9 @@ typedef struct {
 
 /// Sorts `count` indices in place, and drops repeats.
 Indices indices_settle(uint32_t *at, int64_t count);
+
+/// The keys that entries have at one level.
+Indices indices_of_level(Arena *arena, const Entries *entries, int level);
 
 /// Those in `range`, borrowed.
 Indices indices_within(Indices indices, Range range);
@@ -37,3 +41,6 @@ static inline Range division_range(Division division, int rank) {
 static inline int division_owner(Division division, int64_t index) {
   return (int)cuts_find((Cuts){division.ranks, division.starts}, index);
 }
+
+/// One for each rank.
+Range *division_ranges(Arena *arena, Division division);

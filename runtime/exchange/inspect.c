@@ -1,26 +1,30 @@
 #include "runtime/exchange/inspect.h"
 
+#include "runtime/exchange/driven.h"
 #include "runtime/exchange/parcel.h"
-#include "runtime/plan/agree.h"
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
 #include "runtime/sparse/packed.h"
 
 #include <string.h>
 
-Exchange *exchange_retain(Exchange *exchange) {
-  atomic_fetch_add(&exchange->references, 1);
-  return exchange;
-}
-
 void exchange_release(Exchange *exchange) {
-  if (!exchange || atomic_fetch_sub(&exchange->references, 1) > 1)
+  if (!exchange)
     return;
   exchange_release(exchange->next);
   for (int piece = 0; piece < PIECE_COUNT; piece++)
     buffer_release(exchange->pieces[piece]);
+  for (int side = 0; side < SIDE_COUNT; side++)
+    passage_release(exchange->passages[side]);
   Arena arena = exchange->arena;
   arena_free(&arena);
+}
+
+void inspect_forget(Version *matrix) {
+  Exchange *exchange = matrix->exchanges;
+  matrix->exchanges = exchange->next;
+  exchange->next = NULL;
+  exchange_release(exchange);
 }
 
 static size_t division_bytes(Division division) {
@@ -46,11 +50,9 @@ typedef struct {
   Arena *arena; ///< The statement's.
   Version *matrix;
   Exchange *exchange;
-  Range ranks; ///< Those that this process works for.
-  Nodes nodes;
   Split *splits;
   Entries *guests;
-  Indices *wants[SIDE_COUNT]; ///< As route_make() takes them.
+  Indices *wants[SIDE_COUNT]; ///< As passage_new() takes them.
   bool fits;                  ///< In memory, so far.
 } Inspection;
 
@@ -103,15 +105,10 @@ static void split_rank(Inspection *inspection, int rank, const Buffer *rows) {
   inspection->wants[SIDE_COLUMNS][rank] = split->columns;
   for (int peer = 0; !context->simulating && peer < context->ranks; peer++)
     inspection->wants[SIDE_ROWS][peer] =
-        split_side(inspection->arena, &split->away[peer], SIDE_ROWS);
+        indices_of_level(inspection->arena, &split->away[peer], SIDE_ROWS);
 }
 
-static Indices part_indices(const Inspection *inspection, const Parcel *parcel, int part) {
-  return (Indices){arena_copy(inspection->arena, parcel->data[part], parcel->bytes[part], 1),
-                   (int64_t)(parcel->bytes[part] / sizeof(uint32_t))};
-}
-
-// First, a rank tells each other one which of its columns it wants, and hands it the entries that
+// A rank tells each other one which of its columns it wants, and hands it the entries that
 // are to be computed there.
 
 static bool shares_go(const void *state, int from, int to) {
@@ -135,87 +132,8 @@ static Parcel pack_share(void *state, int from, int to) {
 static void unpack_share(void *state, int from, int to, const Parcel *parcel) {
   Inspection *inspection = state;
   if (!inspection->context->simulating)
-    inspection->wants[SIDE_COLUMNS][from] = part_indices(inspection, parcel, 0);
-  Entries *guests = &inspection->guests[to];
-  int64_t count = (int64_t)(parcel->bytes[1] / entries_index_bytes(guests));
-  inspection->fits &= keys_grow(guests, count);
-  if (count == 0 || !inspection->fits)
-    return;
-  memcpy(keys_at(guests, guests->count), parcel->data[1], parcel->bytes[1]);
-  memcpy(entries_value(guests, guests->count), parcel->data[2], parcel->bytes[2]);
-  guests->count += count;
-}
-
-// Then the ranks of a node tell each other all that they want, so that each can be a relay.
-
-static bool wants_go(const void *state, int from, int to) {
-  const Inspection *inspection = state;
-  int node = inspection->nodes.node_of[from];
-  return node == inspection->nodes.node_of[to] &&
-         inspection->nodes.sizes[node] < inspection->context->ranks;
-}
-
-static Parcel pack_wants(void *state, int from, int to) {
-  (void)to;
-  Parcel parcel = {0};
-  for (int side = 0; side < SIDE_COUNT; side++) {
-    Indices wants = ((const Inspection *)state)->wants[side][from];
-    parcel.data[side] = wants.at;
-    parcel.bytes[side] = (size_t)wants.count * sizeof(uint32_t);
-  }
-  return parcel;
-}
-
-static void unpack_wants(void *state, int from, int to, const Parcel *parcel) {
-  (void)to;
-  Inspection *inspection = state;
-  for (int side = 0; side < SIDE_COUNT && !inspection->context->simulating; side++)
-    inspection->wants[side][from] = part_indices(inspection, parcel, side);
-}
-
-// Last, for --plan, rank 0 hears what everyone will send.
-
-static bool flows_go(const void *state, int from, int to) {
-  (void)from;
-  return to == 0 && ((const Inspection *)state)->context->options->plan;
-}
-
-static Parcel pack_flows(void *state, int from, int to) {
-  (void)from;
-  (void)to;
-  const Flows *flows = ((const Inspection *)state)->exchange->flows;
-  return (Parcel){{flows[0].items, flows[1].items},
-                  {(size_t)flows[0].count * sizeof(Flow), (size_t)flows[1].count * sizeof(Flow)}};
-}
-
-static void unpack_flows(void *state, int from, int to, const Parcel *parcel) {
-  (void)from;
-  (void)to;
-  Exchange *exchange = ((Inspection *)state)->exchange;
-  for (int side = 0; side < SIDE_COUNT; side++)
-    for (size_t k = 0; k < parcel->bytes[side] / sizeof(Flow); k++)
-      ARENA_PUSH(&exchange->arena, exchange->flows[side].items, exchange->flows[side].count,
-                 ((const Flow *)parcel->data[side])[k]);
-}
-
-static void make_routes(const Inspection *inspection, int rank) {
-  Exchange *exchange = inspection->exchange;
-  bool kept = rank == inspection->context->rank;
-  for (int side = 0; side < SIDE_COUNT; side++) {
-    Arena passing = {0};
-    Route route = route_make(kept ? &exchange->arena : &passing, &inspection->nodes,
-                             exchange->layout.sides[side], inspection->wants[side], rank);
-    Flows *flows = &exchange->flows[side];
-    for (int hop = 0; hop < HOP_COUNT; hop++)
-      for (const Leg *leg = route.hops[hop].sends.items;
-           leg < route.hops[hop].sends.items + route.hops[hop].sends.count; leg++)
-        if (leg->peer != rank)
-          ARENA_PUSH(&exchange->arena, flows->items, flows->count,
-                     (Flow){rank, leg->peer, hop, leg->places.count});
-    if (kept)
-      exchange->routes[side] = route;
-    arena_free(&passing);
-  }
+    inspection->wants[SIDE_COLUMNS][from] = parcel_indices(inspection->arena, parcel, 0);
+  inspection->fits &= parcel_add_entries(parcel, 1, &inspection->guests[to]);
 }
 
 // `numbered` is the side that is numbered as in its route, or SIDE_COUNT.
@@ -241,45 +159,45 @@ static void make_piece(Inspection *inspection, PieceKind kind, Entries *entries,
   inspection->fits &= packed_build(exchange->pieces[kind], entries, 1);
 }
 
-static bool all_fit(const Inspection *inspection) {
-  Failure failure;
-  if (!inspection->fits && !failure_no_memory(&failure))
-    context_note_failure(inspection->context, STAG_FAILED, &failure.problem);
-  return agree_now(inspection->context, &(Verdict){0}) == STAG_OK;
-}
-
 static bool inspect(Inspection *inspection) {
   static const Delivery SHARES = {shares_go, pack_share, unpack_share};
-  static const Delivery WANTS = {wants_go, pack_wants, unpack_wants};
-  static const Delivery FLOWS = {flows_go, pack_flows, unpack_flows};
   stag_context *context = inspection->context;
-  Range ranks = inspection->ranks;
+  Exchange *exchange = inspection->exchange;
+  Range ranks = passage_ranks(context);
   const Buffer *rows = fetch_rows(inspection);
-  if (!all_fit(inspection))
+  if (!driven_agree(context, true, NULL))
     return false;
   for (int rank = (int)ranks.lo; rank < ranks.hi; rank++)
     split_rank(inspection, rank, rows);
   parcels_deliver(context, &SHARES, inspection);
-  for (int rank = (int)ranks.lo; rank < ranks.hi; rank++)
-    inspection->wants[SIDE_ROWS][rank] =
-        split_side(inspection->arena, &inspection->guests[rank], SIDE_ROWS);
-  parcels_deliver(context, &WANTS, inspection);
-  for (int rank = (int)ranks.lo; rank < ranks.hi; rank++)
-    make_routes(inspection, rank);
+  Verdict totals = {0};
+  for (int rank = (int)ranks.lo; rank < ranks.hi; rank++) {
+    const Split *split = &inspection->splits[rank];
+    const Entries *guests = &inspection->guests[rank];
+    inspection->wants[SIDE_ROWS][rank] = indices_of_level(inspection->arena, guests, SIDE_ROWS);
+    totals.traffic.rows_exchanged +=
+        inspection->wants[SIDE_ROWS][rank].count + split->columns.count;
+    totals.bytes = max64(totals.bytes, split->local.count + split->home.count + guests->count);
+  }
+  for (int side = 0; side < SIDE_COUNT; side++)
+    exchange->passages[side] =
+        passage_new(context, division_ranges(inspection->arena, exchange->layout.sides[side]),
+                    inspection->wants[side]);
   if (!context->simulating) {
-    parcels_deliver(context, &FLOWS, inspection);
     make_piece(inspection, PIECE_LOCAL, &inspection->splits[context->rank].local, SIDE_COUNT);
     make_piece(inspection, PIECE_HOME, &inspection->splits[context->rank].home, SIDE_COLUMNS);
     make_piece(inspection, PIECE_GUEST, &inspection->guests[context->rank], SIDE_ROWS);
   }
-  return all_fit(inspection);
+  bool made = driven_agree(context, inspection->fits, &totals);
+  exchange->rows = totals.traffic.rows_exchanged;
+  exchange->fullest = totals.bytes;
+  return made;
 }
 
 static Exchange *exchange_new(const Layout *layout) {
   Arena arena = {0};
   Exchange *exchange = ARENA_NEW(&arena, Exchange);
   exchange->arena = arena;
-  atomic_init(&exchange->references, 1);
   exchange->layout = *layout;
   for (int side = 0; side < SIDE_COUNT; side++)
     exchange->layout.sides[side].starts = arena_copy(&exchange->arena, layout->sides[side].starts,
@@ -295,8 +213,6 @@ Exchange *inspect_matrix(stag_context *context, Version *matrix, const Layout *l
       .arena = arena,
       .matrix = matrix,
       .exchange = exchange_new(layout),
-      .ranks = context->simulating ? (Range){0, ranks} : (Range){context->rank, context->rank + 1},
-      .nodes = nodes_make(arena, ranks, context->node_of),
       .splits = ARENA_ARRAY(arena, Split, ranks),
       .guests = ARENA_ARRAY(arena, Entries, ranks),
       .wants = {ARENA_ARRAY(arena, Indices, ranks), ARENA_ARRAY(arena, Indices, ranks)},

@@ -2,8 +2,7 @@
 // that the matrix drives.
 #pragma once
 
-#include "runtime/context.h"
-#include "runtime/exchange/route.h"
+#include "runtime/exchange/passage.h"
 
 /// The three matrices into which a rank's work falls.
 typedef enum {
@@ -13,17 +12,6 @@ typedef enum {
   PIECE_COUNT,
 } PieceKind;
 
-/// A message of a route, seen from outside.
-typedef struct {
-  int from, to, hop;
-  int64_t rows;
-} Flow;
-
-typedef struct {
-  Flow *items;
-  int count;
-} Flows;
-
 /// What a plan is for.
 typedef struct {
   const stag_format *format;
@@ -31,16 +19,15 @@ typedef struct {
   SplitRule rule;
 } Layout;
 
-/// Shared by its version and the jobs that follow its routes.
 struct Exchange {
   Arena arena;
-  atomic_int references;
   Exchange *next; ///< Of the same version.
   Layout layout;
   Buffer *pieces[PIECE_COUNT]; ///< NULL where there are no entries.
   int64_t entries[PIECE_COUNT];
-  Route routes[SIDE_COUNT];
-  Flows flows[SIDE_COUNT]; ///< Of all ranks, for the ledger; empty without one.
+  Passage *passages[SIDE_COUNT];
+  int64_t rows;    ///< That all ranks together want.
+  int64_t fullest; ///< The most entries that a rank computes.
 };
 
 /// The version's plan for this layout, if it has one.
@@ -50,7 +37,8 @@ Exchange *inspect_find(const Version *matrix, const Layout *layout);
 /// returns NULL.
 Exchange *inspect_matrix(stag_context *context, Version *matrix, const Layout *layout);
 
-Exchange *exchange_retain(Exchange *exchange);
+/// Drops the plan that was added last.
+void inspect_forget(Version *matrix);
 
-/// Releases the version's later plans with it. Accepts NULL. Any thread may call it.
+/// Frees the version's later plans with it. Accepts NULL.
 void exchange_release(Exchange *exchange);

@@ -11,6 +11,30 @@ typedef struct {
   uint64_t bytes[PARCEL_PARTS];
 } Label;
 
+Indices parcel_indices(Arena *arena, const Parcel *parcel, int part) {
+  int64_t count = (int64_t)(parcel->bytes[part] / sizeof(uint32_t));
+  return (Indices){count > 0 ? arena_copy(arena, parcel->data[part], parcel->bytes[part], 1) : NULL,
+                   count};
+}
+
+bool parcel_add_entries(const Parcel *parcel, int part, Entries *entries) {
+  int64_t count = (int64_t)(parcel->bytes[part] / entries_index_bytes(entries));
+  if (count == 0)
+    return true;
+  if (!keys_grow(entries, count))
+    return false;
+  memcpy(keys_at(entries, entries->count), parcel->data[part], parcel->bytes[part]);
+  memcpy(entries_value(entries, entries->count), parcel->data[part + 1], parcel->bytes[part + 1]);
+  entries->count += count;
+  return true;
+}
+
+bool parcel_goes_to_first(const void *state, int from, int to) {
+  (void)state;
+  (void)from;
+  return to == 0;
+}
+
 static size_t padded(size_t bytes) {
   return (bytes + sizeof(uint64_t) - 1) / sizeof(uint64_t) * sizeof(uint64_t);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/context.h"
+#include "runtime/exchange/indices.h"
 
 enum { PARCEL_PARTS = 3 };
 
@@ -10,6 +11,15 @@ typedef struct {
   const void *data[PARCEL_PARTS];
   size_t bytes[PARCEL_PARTS];
 } Parcel;
+
+/// A copy of one part.
+Indices parcel_indices(Arena *arena, const Parcel *parcel, int part);
+
+/// Appends the keys of one part, with the values of the next. Fails only for lack of memory.
+bool parcel_add_entries(const Parcel *parcel, int part, Entries *entries);
+
+/// For a delivery from every rank to rank 0.
+bool parcel_goes_to_first(const void *state, int from, int to);
 
 typedef struct {
   /// Whether `from` sends to `to`. It reads only what all ranks know.

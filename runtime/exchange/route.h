@@ -28,12 +28,13 @@ typedef struct {
 enum { HOP_TO_RELAY, HOP_DIRECT, HOP_FROM_RELAY, HOP_COUNT };
 
 typedef struct {
-  int64_t rows[STORE_COUNT]; ///< In the two numbered buffers.
+  int64_t relayed; ///< Rows in that store.
   Hop hops[HOP_COUNT];
 } Route;
 
 /// The ranks of each node.
 typedef struct {
+  int ranks;
   const int *node_of; ///< A node is named by its lowest rank.
   int **members;      ///< For each node's name.
   int *sizes;
@@ -41,7 +42,11 @@ typedef struct {
 
 Nodes nodes_make(Arena *arena, int ranks, const int *node_of);
 
-/// The route of `rank`. `wants` holds the rows that each rank wants from others: all of them for
-/// the ranks of its node, and at least those that it owns for the rest. The route borrows none of
-/// it.
-Route route_make(Arena *arena, const Nodes *nodes, Division owners, const Indices *wants, int rank);
+/// The route of `rank`. `owned` holds each rank's rows, and `wants` those that it wants, which may
+/// include its own: all of them for the ranks of this node, and at least those that `rank` owns for
+/// the rest. The route borrows none of it.
+Route route_make(Arena *arena, const Nodes *nodes, const Range *owned, const Indices *wants,
+                 int rank);
+
+/// For a rank that has all the rows among its own.
+Route route_local(Arena *arena, Indices wants, int rank);

@@ -4,63 +4,94 @@
 
 #include <assert.h>
 
-/// The rows of a message, and where they belong.
-typedef struct Arrival {
-  Buffer *rows;
-  Indices places;
-} Arrival;
+// Receives into one store wait for each other, so only a few go straight to their places.
+enum { MOST_STRAIGHT_RECEIVES = 3 };
 
-typedef enum { ROWS_PICK, ROWS_PUT, ROWS_COMBINE } RowAction;
+/// Some rows of a buffer: those at `places`, or if there are none, a run from `first` on.
+typedef struct Rows {
+  Buffer *buffer;
+  const uint32_t *places;
+  int64_t first, count;
+} Rows;
+
+static Rows rows_at(Buffer *store, Indices places) {
+  assert(store && places.count > 0); // No leg is empty.
+  bool run = places.at[places.count - 1] - places.at[0] == places.count - 1;
+  return (Rows){store, run ? NULL : places.at, places.at[0], places.count};
+}
+
+static inline int64_t row_number(const Rows *rows, int64_t k) {
+  return rows->places ? rows->places[k] : rows->first + k;
+}
 
 typedef struct {
   Launch *launch;
-  Exchange *exchange;
+  Passage *passage;
   const Operand *operand;
-  RowAction action;
+  bool combines;
   int mode;
-  Buffer *store, *message; ///< Row k of the message is row places.at[k] of the store.
-  Indices places;
+  Rows to, from;
+  Range region[]; ///< In the other modes.
 } RowJob;
 
-// `corner` is in the message's first row. Each row is `count` entries.
-static void move_rows(const RowJob *job, Range *corner, int64_t count) {
+/// One line of entries along the rows' mode, in a buffer.
+typedef struct {
+  Rows rows;
+  char *start; ///< Of the buffer's first row.
+  int64_t lowest;
+  size_t pitch;
+} Line;
+
+static Line line_through(Rows rows, int mode, Range *corner) {
   int64_t strides[STAG_MAX_RANK];
-  size_t size = job->store->element_bytes;
-  buffer_strides(job->message, strides);
-  size_t message_pitch = (size_t)strides[job->mode] * size;
-  buffer_strides(job->store, strides);
-  size_t store_pitch = (size_t)strides[job->mode] * size;
-  corner[job->mode].lo = 0;
-  char *message = buffer_at(job->message, corner);
-  int64_t first = corner[job->mode].lo = job->store->box[job->mode].lo;
-  char *store = buffer_at(job->store, corner);
-  for (int64_t k = 0; k < job->places.count; k++, message += message_pitch) {
-    char *row = store + ((size_t)(job->places.at[k] - first) * store_pitch);
-    if (job->action == ROWS_PICK)
-      copy_small(message, row, (size_t)count * size);
-    else if (job->action == ROWS_PUT)
-      copy_small(row, message, (size_t)count * size);
-    else
-      reduction_apply(&job->operand->reduction, job->operand->type, row, message, count);
+  buffer_strides(rows.buffer, strides);
+  corner[mode].lo = rows.buffer->box[mode].lo;
+  return (Line){rows, buffer_at(rows.buffer, corner), corner[mode].lo,
+                (size_t)strides[mode] * rows.buffer->element_bytes};
+}
+
+static inline char *line_row(const Line *line, int64_t k) {
+  return line->start + ((size_t)(row_number(&line->rows, k) - line->lowest) * line->pitch);
+}
+
+// Each row is `count` entries.
+static void move_rows(const RowJob *job, Line to, Line from, Range rows, int64_t count) {
+  const Operand *operand = job->operand;
+  size_t bytes = (size_t)count * to.rows.buffer->element_bytes;
+  if (!to.rows.places && !from.rows.places && to.pitch == bytes && from.pitch == bytes) {
+    count *= range_length(rows);
+    bytes *= (size_t)range_length(rows);
+    rows.hi = min64(rows.hi, rows.lo + 1);
   }
+  if (!job->combines)
+    for (int64_t k = rows.lo; k < rows.hi; k++)
+      copy_small(line_row(&to, k), line_row(&from, k), bytes);
+  else if (count == 1 && operand->reduction.monoid == STAG_SUM)
+    for (int64_t k = rows.lo; k < rows.hi; k++)
+      element_merge(operand->type, REPEATS_ADD, line_row(&to, k), line_row(&from, k));
+  else
+    for (int64_t k = rows.lo; k < rows.hi; k++)
+      reduction_apply(&operand->reduction, operand->type, line_row(&to, k), line_row(&from, k),
+                      count);
 }
 
 static bool run_rows(const Job *job, int part, Worker *worker, Failure *failure) {
-  (void)part;
   (void)worker;
   (void)failure;
   const RowJob *rows = job->payload;
-  int last = rows->message->rank - 1;
+  int last = rows->operand->rank - 1;
   Range starts[STAG_MAX_RANK];
-  box_set(last + 1, starts, rows->message->box);
+  box_set(last + 1, starts, rows->region);
   int64_t count = rows->mode == last ? 1 : range_length(starts[last]);
   starts[last].hi = starts[last].lo + 1;
-  starts[rows->mode].hi = 1;
+  starts[rows->mode] = (Range){0, 1};
+  Range share = range_part((Range){0, rows->to.count}, part, job->parts);
   Odometer place;
   for (odometer_start(&place, last + 1, starts); place.live; odometer_next(&place)) {
     for (int m = 0; m <= last; m++)
       starts[m].lo = place.at[m];
-    move_rows(rows, starts, count);
+    move_rows(rows, line_through(rows->to, rows->mode, starts),
+              line_through(rows->from, rows->mode, starts), share, count);
   }
   return true;
 }
@@ -68,139 +99,177 @@ static bool run_rows(const Job *job, int part, Worker *worker, Failure *failure)
 static void release_rows(Job *job) {
   const RowJob *rows = job->payload;
   launch_release(rows->launch);
-  exchange_release(rows->exchange);
+  passage_release(rows->passage);
 }
 
-static void add_rows(stag_context *context, const Carriage *carriage, RowAction action, Store store,
-                     Arrival message) {
-  static const JobType ROWS = {.run = run_rows, .release = release_rows};
-  assert(message.rows); // No leg is empty.
-  Job *job = job_new_work(&ROWS, sizeof(RowJob));
-  *(RowJob *)job->payload = (RowJob){launch_retain(carriage->launch),
-                                     exchange_retain(carriage->exchange),
-                                     carriage->operand,
-                                     action,
-                                     carriage->mode,
-                                     carriage->stores[store],
-                                     message.rows,
-                                     message.places};
-  job_use(job, carriage->stores[store], action != ROWS_PICK);
-  job_use(job, message.rows, action == ROWS_PICK);
-  job->urgent = action == ROWS_PICK || store == STORE_RELAYED;
-  job->seconds = 2 * (double)message.rows->bytes / context->scheduler.machine.bandwidth;
+static void rows_box(const Carriage *carriage, Range rows, Range *box) {
+  box_set(carriage->operand->rank, box, carriage->region);
+  box[carriage->mode] = rows;
+}
+
+static int64_t rows_bytes(const Carriage *carriage, int64_t count) {
+  Range box[STAG_MAX_RANK];
+  rows_box(carriage, (Range){0, count}, box);
+  return version_bytes(carriage->operand->tensor, box);
+}
+
+static void add_rows(stag_context *context, const Carriage *carriage, Rows to, Rows from,
+                     bool combines, bool urgent) {
+  static const JobType ROWS = {.name = "rows", .run = run_rows, .release = release_rows};
+  int rank = carriage->operand->rank;
+  Job *job = job_new_work(&ROWS, sizeof(RowJob) + ((size_t)rank * sizeof(Range)));
+  RowJob *rows = job->payload;
+  *rows = (RowJob){launch_retain(carriage->launch),
+                   passage_retain(carriage->passage),
+                   carriage->operand,
+                   combines,
+                   carriage->mode,
+                   to,
+                   from};
+  box_set(rank, rows->region, carriage->region);
+  job_use(job, to.buffer, true);
+  job_use(job, from.buffer, false);
+  move_share(context, job, (double)rows_bytes(carriage, to.count));
+  job->urgent = urgent;
   context_add(context, job);
 }
 
-static Buffer *new_rows(stag_context *context, const Carriage *carriage, int64_t rows) {
+static Buffer *new_store(stag_context *context, const Carriage *carriage, Range rows) {
   Range box[STAG_MAX_RANK];
-  box_set(carriage->operand->rank, box, carriage->region);
-  box[carriage->mode] = (Range){0, rows};
-  return rows > 0 ? buffer_new(&context->pool, carriage->operand->type, carriage->operand->rank,
-                               box, NULL)
-                  : NULL;
+  rows_box(carriage, rows, box);
+  const Operand *operand = carriage->operand;
+  return range_length(rows) > 0
+             ? buffer_new(&context->pool, operand->type, operand->rank, box, NULL)
+             : NULL;
+}
+
+static Rows new_message(stag_context *context, const Carriage *carriage, int64_t count) {
+  return (Rows){new_store(context, carriage, (Range){0, count}), NULL, 0, count};
+}
+
+// Posts a message that holds the rows, if they are one run of bytes where they are.
+static bool post_in_place(stag_context *context, const Carriage *carriage, JobKind kind, Rows rows,
+                          int peer) {
+  Range box[STAG_MAX_RANK];
+  rows_box(carriage, (Range){rows.first, rows.first + rows.count}, box);
+  if (rows.places || !buffer_is_contiguous(rows.buffer, box))
+    return false;
+  move_post_run(context, kind, rows.buffer, box, peer);
+  return true;
 }
 
 // Returns the rows that this rank sends to itself, if any.
-static Buffer *send_legs(stag_context *context, const Carriage *carriage, Store store, Legs legs) {
-  Buffer *own = NULL;
+static Rows send_legs(stag_context *context, const Carriage *carriage, Store store, Legs legs) {
+  Rows own = {0};
   for (int l = 0; l < legs.count; l++) {
     Leg leg = legs.items[l];
-    Buffer *rows = new_rows(context, carriage, leg.places.count);
-    add_rows(context, carriage, ROWS_PICK, store, (Arrival){rows, leg.places});
+    Rows rows = rows_at(carriage->stores[store], leg.places);
     if (leg.peer == context->rank) {
       own = rows;
+      buffer_retain(own.buffer);
       continue;
     }
-    move_post(context, JOB_SEND, rows, leg.peer, CARGO_BLOCK);
-    context->traffic.rows_exchanged += leg.places.count;
-    buffer_release(rows);
+    context->traffic.rows_exchanged += rows.count;
+    if (post_in_place(context, carriage, JOB_SEND, rows, leg.peer))
+      continue;
+    Rows message = new_message(context, carriage, rows.count);
+    add_rows(context, carriage, message, rows, false, true);
+    move_post(context, JOB_SEND, message.buffer, leg.peer, CARGO_BLOCK);
+    buffer_release(message.buffer);
   }
   return own;
 }
 
 // Messages stand in the order of their senders on every rank, as the executor needs.
-static void take_hop(stag_context *context, Carriage *carriage, Store from, Legs sends,
-                     Legs receives) {
-  Buffer *own = NULL;
+static void take_hop(stag_context *context, Carriage *carriage, Hop hop) {
+  bool straight =
+      carriage->operand->use == STAG_READ && hop.receives.count <= MOST_STRAIGHT_RECEIVES + 1;
+  Rows own = {0};
   bool sent = false;
-  for (int l = 0; l < receives.count; l++) {
-    Leg leg = receives.items[l];
+  for (int l = 0; l < hop.receives.count; l++) {
+    Leg leg = hop.receives.items[l];
     if (!sent && leg.peer >= context->rank) {
-      own = send_legs(context, carriage, from, sends);
+      own = send_legs(context, carriage, hop.from, hop.sends);
       sent = true;
     }
-    Buffer *rows = leg.peer == context->rank ? own : new_rows(context, carriage, leg.places.count);
-    if (leg.peer != context->rank)
-      move_post(context, JOB_RECEIVE, rows, leg.peer, CARGO_BLOCK);
-    ARENA_PUSH(&context->arena, carriage->arrivals, carriage->arrival_count,
-               (Arrival){rows, leg.places});
+    Rows places = rows_at(carriage->stores[hop.to], leg.places);
+    Rows arrival = own;
+    if (leg.peer != context->rank) {
+      if (straight && post_in_place(context, carriage, JOB_RECEIVE, places, leg.peer))
+        continue;
+      arrival = new_message(context, carriage, places.count);
+      move_post(context, JOB_RECEIVE, arrival.buffer, leg.peer, CARGO_BLOCK);
+    }
+    ARENA_PUSH(&context->arena, carriage->arrivals, carriage->arrival_count, arrival);
+    ARENA_PUSH(&context->arena, carriage->arrivals, carriage->arrival_count, places);
   }
   if (!sent)
-    send_legs(context, carriage, from, sends);
+    send_legs(context, carriage, hop.from, hop.sends);
 }
 
-static void store_arrivals(stag_context *context, Carriage *carriage, RowAction action,
-                           Store store) {
-  for (int a = 0; a < carriage->arrival_count; a++) {
-    add_rows(context, carriage, action, store, carriage->arrivals[a]);
-    buffer_release(carriage->arrivals[a].rows);
+static void store_arrivals(stag_context *context, Carriage *carriage) {
+  for (int a = 0; a < carriage->arrival_count; a += 2) {
+    Rows places = carriage->arrivals[a + 1];
+    add_rows(context, carriage, places, carriage->arrivals[a], carriage->operand->use != STAG_READ,
+             places.buffer == carriage->stores[STORE_RELAYED]);
+    buffer_release(carriage->arrivals[a].buffer);
   }
   carriage->arrivals = NULL;
   carriage->arrival_count = 0;
 }
 
-static void record_flows(stag_context *context, const Carriage *carriage, int hop, bool backwards) {
-  Range row[STAG_MAX_RANK];
-  box_set(carriage->operand->rank, row, carriage->region);
-  row[carriage->mode] = (Range){0, 1};
-  int64_t row_bytes = version_bytes(carriage->operand->tensor, row);
-  Flows flows = carriage->exchange->flows[carriage->side];
-  for (int f = 0; context->ledger && f < flows.count; f++) {
-    Flow flow = flows.items[f];
-    if (flow.hop != hop)
+static void record_transfers(stag_context *context, const Carriage *carriage, int hop,
+                             bool backwards) {
+  const Passage *passage = carriage->passage;
+  int64_t row_bytes = rows_bytes(carriage, 1);
+  for (int t = 0; context->ledger && t < passage->transfer_count; t++) {
+    Transfer transfer = passage->transfers[t];
+    if (transfer.hop != hop)
       continue;
-    ledger_message(context->ledger, backwards ? flow.to : flow.from,
-                   backwards ? flow.from : flow.to, flow.rows * row_bytes, CARGO_BLOCK);
-    context->traffic.rows_exchanged += context->simulating ? flow.rows : 0;
+    ledger_message(context->ledger, backwards ? transfer.to : transfer.from,
+                   backwards ? transfer.from : transfer.to, transfer.rows * row_bytes, CARGO_BLOCK);
+    context->traffic.rows_exchanged += context->simulating ? transfer.rows : 0;
   }
 }
 
-static const Route *start_stores(stag_context *context, Carriage *carriage) {
-  const Route *route = &carriage->exchange->routes[carriage->side];
-  for (int store = STORE_RELAYED; store < STORE_COUNT; store++)
-    carriage->stores[store] = new_rows(context, carriage, route->rows[store]);
-  return route;
+static void start_stores(stag_context *context, Carriage *carriage) {
+  const Passage *passage = carriage->passage;
+  carriage->stores[STORE_RELAYED] =
+      new_store(context, carriage, (Range){0, passage->route.relayed});
+  carriage->stores[STORE_WANTED] = passage->in_place
+                                       ? buffer_retain(carriage->stores[STORE_OWNED])
+                                       : new_store(context, carriage, passage->wanted);
 }
 
 void rows_fetch(stag_context *context, Carriage *carriage) {
-  const Route *route = start_stores(context, carriage);
+  start_stores(context, carriage);
   for (int h = 0; h < HOP_COUNT; h++) {
-    const Hop *hop = &route->hops[h];
-    record_flows(context, carriage, h, false);
-    take_hop(context, carriage, hop->from, hop->sends, hop->receives);
+    record_transfers(context, carriage, h, false);
+    take_hop(context, carriage, carriage->passage->route.hops[h]);
     if (h != HOP_DIRECT) // Its rows go to the same store as the next hop's.
-      store_arrivals(context, carriage, ROWS_PUT, hop->to);
+      store_arrivals(context, carriage);
   }
 }
 
 void rows_clear(stag_context *context, Carriage *carriage) {
   start_stores(context, carriage);
   for (int store = STORE_RELAYED; store < STORE_COUNT; store++)
-    move_fill(context, carriage->stores[store], carriage->operand->reduction.identity);
+    if (carriage->stores[store] != carriage->stores[STORE_OWNED])
+      move_fill(context, carriage->stores[store], carriage->operand->reduction.identity);
 }
 
 void rows_return(stag_context *context, Carriage *carriage) {
   for (int h = HOP_COUNT - 1; h >= 0; h--) {
-    const Hop *hop = &carriage->exchange->routes[carriage->side].hops[h];
-    record_flows(context, carriage, h, true);
-    take_hop(context, carriage, hop->to, hop->receives, hop->sends);
+    Hop hop = carriage->passage->route.hops[h];
+    record_transfers(context, carriage, h, true);
+    take_hop(context, carriage, (Hop){hop.to, hop.from, hop.receives, hop.sends});
     if (h == HOP_FROM_RELAY)
-      store_arrivals(context, carriage, ROWS_COMBINE, STORE_RELAYED);
+      store_arrivals(context, carriage);
   }
 }
 
 void rows_finish(stag_context *context, Carriage *carriage) {
-  store_arrivals(context, carriage, ROWS_COMBINE, STORE_OWNED);
+  store_arrivals(context, carriage);
   for (int store = STORE_RELAYED; store < STORE_COUNT; store++)
     buffer_release(carriage->stores[store]);
 }

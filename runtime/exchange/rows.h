@@ -1,23 +1,22 @@
 // The jobs that carry one dense operand's rows along a route.
 #pragma once
 
-#include "runtime/exchange/inspect.h"
+#include "runtime/exchange/passage.h"
 #include "runtime/plan/launch.h"
 
-/// An operand on one side of an exchange. Its "rows" are the indices of `mode`.
+/// An operand whose rows travel. Its "rows" are the indices of `mode`.
 typedef struct {
   Launch *launch;
-  Exchange *exchange;
+  Passage *passage;
   const Operand *operand;
-  Side side;
   int mode;
   Range region[STAG_MAX_RANK]; ///< What the statement touches in the other modes.
   Buffer *stores[STORE_COUNT]; ///< NULL where there are no rows.
-  struct Arrival *arrivals;    ///< Partial results for its own rows.
+  struct Rows *arrivals;       ///< Pairs: rows that have come, and their places in a store.
   int arrival_count;
 } Carriage;
 
-/// For a read: fills the wanted rows from the owned ones of other ranks.
+/// For a read: fills the wanted rows from the owned ones of all ranks.
 void rows_fetch(stag_context *context, Carriage *carriage);
 
 /// For a reduction: starts the wanted rows at the identity.
@@ -26,6 +25,6 @@ void rows_clear(stag_context *context, Carriage *carriage);
 /// Sends what has been reduced into them to their owners.
 void rows_return(stag_context *context, Carriage *carriage);
 
-/// Combines what other ranks have returned into the owned rows, in the order of the ranks, and
-/// releases the other stores.
+/// Combines what has been returned into the owned rows, in the order of the ranks, and releases the
+/// other stores. Accepts a zeroed carriage.
 void rows_finish(stag_context *context, Carriage *carriage);

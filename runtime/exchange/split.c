@@ -10,26 +10,6 @@ void split_cache_free(SplitCache *cache) {
     free(cache->kept[k].at_home);
 }
 
-Indices split_side(Arena *arena, const Entries *entries, Side side) {
-  Range span = {INT64_MAX, 0};
-  for (int64_t e = 0; e < entries->count; e++)
-    box_extend(1, &span,
-               &(Range){keys_at(entries, e)[side], (int64_t)keys_at(entries, e)[side] + 1});
-  uint32_t *at = ARENA_ARRAY(arena, uint32_t, min64(entries->count, range_length(span)));
-  if (range_length(span) > entries->count) {
-    for (int64_t e = 0; e < entries->count; e++)
-      at[e] = keys_at(entries, e)[side];
-    return indices_settle(at, entries->count);
-  }
-  for (int64_t e = 0; e < entries->count; e++)
-    at[keys_at(entries, e)[side] - span.lo] = 1;
-  int64_t count = 0;
-  for (int64_t k = 0; k < range_length(span); k++)
-    if (at[k])
-      at[count++] = (uint32_t)(span.lo + k);
-  return (Indices){at, count};
-}
-
 // Decides for the entries of one off-diagonal block, which `numbers` lists in order.
 static void cover_block(const Entries *entries, const int64_t *numbers, int64_t count,
                         bool *at_home) {
@@ -38,7 +18,7 @@ static void cover_block(const Entries *entries, const int64_t *numbers, int64_t 
   for (int64_t k = 0; k < count; k++)
     for (int side = 0; side < SIDE_COUNT; side++)
       keys_at(&block, k)[side] = keys_at(entries, numbers[k])[side];
-  Indices columns = split_side(&arena, &block, SIDE_COLUMNS);
+  Indices columns = indices_of_level(&arena, &block, SIDE_COLUMNS);
   int64_t *starts = ARENA_ARRAY(&arena, int64_t, count + 1);
   uint32_t *targets = ARENA_ARRAY(&arena, uint32_t, count);
   Bipartite graph = {0, columns.count, starts, targets};
@@ -120,7 +100,7 @@ bool split_entries(Arena *arena, const Entries *entries, Division columns, int r
                  (const char *)entries->values + ((size_t)e * size), size);
   }
   free(owners);
-  split->columns = split_side(arena, &split->home, SIDE_COLUMNS);
+  split->columns = indices_of_level(arena, &split->home, SIDE_COLUMNS);
   return fits;
 }
 

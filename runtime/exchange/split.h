@@ -42,6 +42,3 @@ typedef struct {
 bool split_entries(Arena *arena, const Entries *entries, Division columns, int rank, SplitRule rule,
                    SplitCache *cache, Split *split);
 void split_free(Split *split, int ranks);
-
-/// The rows or columns that have entries.
-Indices split_side(Arena *arena, const Entries *entries, Side side);

@@ -151,6 +151,15 @@ void move_post(stag_context *context, JobKind kind, Buffer *buffer, int peer, Ca
   context_add(context, job);
 }
 
+void move_post_run(stag_context *context, JobKind kind, Buffer *buffer, const Range *region,
+                   int peer) {
+  Job *job = message_job(kind, buffer, peer,
+                         (size_t)box_size(buffer->rank, region) * buffer->element_bytes);
+  job->message.offset = buffer_offset(buffer, region);
+  job->message.tally = tally_for(context, peer, CARGO_BLOCK);
+  context_add(context, job);
+}
+
 static void send_region(stag_context *context, const Version *version, Buffer *from,
                         const Range *region, int receiver) {
   bool whole =

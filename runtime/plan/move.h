@@ -28,6 +28,10 @@ void move_copy(stag_context *context, Buffer *to, Buffer *from);
 /// This rank's half of a message that holds a whole buffer. It is not entered in the ledger.
 void move_post(stag_context *context, JobKind kind, Buffer *buffer, int peer, Cargo cargo);
 
+/// Likewise for a region that is one run of bytes in a dense buffer, as a block.
+void move_post_run(stag_context *context, JobKind kind, Buffer *buffer, const Range *region,
+                   int peer);
+
 /// Sends `region` of `from` on rank `sender` into `to` on `receiver`, whose box it is.
 void move_send(stag_context *context, const Version *version, const Range *region, Buffer *from,
                int sender, Buffer *to, int receiver);

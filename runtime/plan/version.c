@@ -1,5 +1,7 @@
 #include "runtime/plan/version.h"
 
+#include "runtime/exchange/cells.h"
+#include "runtime/exchange/grid.h"
 #include "runtime/exchange/inspect.h"
 #include "runtime/plan/load.h"
 #include "runtime/report/text.h"
@@ -205,6 +207,8 @@ void version_release(stag_context *context, Version *version) {
   unread_release(version->unread);
   unread_release(version->pattern);
   exchange_release(version->exchanges);
+  cells_release(version->grids);
+  gathered_free(version->gathered);
   Arena arena = version->arena;
   arena_free(&arena);
 }

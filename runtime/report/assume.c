@@ -60,7 +60,7 @@ static const char *describe(Arena *arena, const Assumption *item) {
   case ASSUMED_CHECK:
     return "a check depends on data; assumed that it passed";
   case ASSUMED_PATTERN:
-    return "the sparse matrix is computed, so its pattern is unknown; assumed --exchange=full";
+    return "the sparse tensor is computed, so its pattern is unknown; assumed --exchange=full";
   case ASSUMED_FORECAST:
     return "the network's figures are from its cost model; its steps were not planned one by one";
   case ASSUMED_EXTENT:

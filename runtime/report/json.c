@@ -98,6 +98,7 @@ void plan_write_json(FILE *out, const void *state) {
   put(out, "  \"bytes_between_nodes\": ", json_integer(totals.between_nodes), ",\n");
   fprintf(out, "  \"byte_hops\": %.0f,\n", totals.byte_hops);
   put(out, "  \"unlisted_runs\": ", json_integer(records->unlisted_runs), ",\n");
+  grids_write_json(&context->grids, out);
   fputs("  \"statements\": [", out);
   for (int s = 0; s < records->step_count; s++)
     put(out, s > 0 ? ",\n    " : "\n    ", step_json(&records->steps[s]), "");

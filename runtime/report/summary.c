@@ -68,6 +68,7 @@ bool summary_print(const stag_context *context, const Verdict *totals, Problem *
   Arena arena = {0};
   print_totals(out, context, totals);
   print_steps(out, ledger_records(context->ledger), &arena);
+  grids_print(&context->grids, out);
   fputs("Assumed:\n", out);
   for (const char *const *sentence = assumptions_list(context, &arena); *sentence; sentence++)
     fprintf(out, "  %s\n", *sentence);

@@ -1,0 +1,204 @@
+// Whether an entry is drawn depends on its indices alone, so the grid does not depend on where the
+// entries were, and a simulation finds the same one.
+#include "runtime/exchange/census.h"
+
+#include "runtime/exchange/driven.h"
+#include "runtime/exchange/parcel.h"
+#include "runtime/exchange/passage.h"
+#include "runtime/sparse/keys.h"
+#include "support/random.h"
+
+#include <math.h>
+
+// Slices drawn from each mode, and entries from each of them for each rank.
+enum { SLICES = 1024, SLICE_ENTRIES_PER_RANK = 8, MOST_SLICE_ENTRIES = 1024 };
+
+// Entries drawn from the whole tensor. A cell's count is then known to within a few percent.
+enum { LEAST_SPREAD = 1 << 16, SPREAD_PER_RANK = 1024, MOST_SPREAD = 1 << 20 };
+
+// A rank gets no cell if there are not this many entries for it.
+enum { LEAST_CELL_ENTRIES = 1024 };
+
+/// Lists of points: one for the slices of each mode, and then the spread.
+typedef struct {
+  uint32_t *at[STAG_MAX_RANK + 1];
+  int64_t lengths[STAG_MAX_RANK + 1]; ///< In coordinates.
+} Draw;
+
+typedef struct {
+  stag_context *context;
+  int order;
+  const Entries *held;
+  int shifts[STAG_MAX_RANK]; ///< One slice is drawn from every 2^shift.
+  uint32_t *chosen;          ///< SLICES indices for each mode.
+  int64_t *counts;           ///< Of the entries in each of those, and then of all.
+  Draw draw;
+  Arena scratch; ///< For the parcel being packed.
+} Census;
+
+static size_t count_count(const Census *census) {
+  return ((size_t)census->order * SLICES) + 1;
+}
+
+static void choose_slices(Census *census, const Range *box) {
+  for (int m = 0; m < census->order; m++) {
+    while ((box[m].hi - 1) >> census->shifts[m] >= SLICES)
+      census->shifts[m]++;
+    uint64_t stride = UINT64_C(1) << census->shifts[m];
+    for (uint64_t s = 0; s < SLICES; s++)
+      census->chosen[((size_t)m * SLICES) + s] =
+          (uint32_t)((s * stride) + (random_mix((uint64_t)m, s) % stride));
+  }
+}
+
+// The place of the entry's slice among the chosen, or -1.
+static int64_t slice_of(const Census *census, const uint32_t *index, int mode) {
+  int64_t place = ((int64_t)mode * SLICES) + (index[mode] >> census->shifts[mode]);
+  return census->chosen[place] == index[mode] ? place : -1;
+}
+
+static void count_entries(const Census *census, const Entries *entries, int64_t *counts) {
+  counts[count_count(census) - 1] += entries->count;
+  for (int64_t e = 0; e < entries->count; e++)
+    for (int m = 0; m < census->order; m++) {
+      int64_t slice = slice_of(census, keys_at(entries, e), m);
+      if (slice >= 0)
+        counts[slice]++;
+    }
+}
+
+static void add_coordinates(Arena *arena, Draw *draw, int list, const uint32_t *at, int64_t count) {
+  for (int64_t k = 0; k < count; k++)
+    ARENA_PUSH(arena, draw->at[list], draw->lengths[list], at[k]);
+}
+
+static void draw_entries(const Census *census, const Entries *entries, Arena *arena, Draw *draw) {
+  int order = census->order;
+  double ranks = census->context->ranks;
+  double spread = fmin(MOST_SPREAD, fmax(LEAST_SPREAD, SPREAD_PER_RANK * ranks));
+  double per_slice = fmin(MOST_SLICE_ENTRIES, SLICE_ENTRIES_PER_RANK * ranks);
+  double total = (double)census->counts[count_count(census) - 1];
+  for (int64_t e = 0; e < entries->count; e++) {
+    const uint32_t *index = keys_at(entries, e);
+    uint64_t hash = 0;
+    for (int m = 0; m < order; m++)
+      hash = (hash + index[m]) * RANDOM_FIRST_FACTOR;
+    double luck = random_uniform(random_mix(hash, 0));
+    if (luck * total < spread)
+      add_coordinates(arena, draw, order, index, order);
+    for (int m = 0; m < order; m++) {
+      int64_t slice = slice_of(census, index, m);
+      if (slice >= 0 && luck * (double)census->counts[slice] < per_slice)
+        add_coordinates(arena, draw, m, index, order);
+    }
+  }
+}
+
+static Parcel pack_counts(void *state, int from, int to) {
+  (void)to;
+  Census *census = state;
+  arena_reset(&census->scratch);
+  int64_t *counts = ARENA_ARRAY(&census->scratch, int64_t, count_count(census));
+  count_entries(census, &census->held[from], counts);
+  return (Parcel){{counts}, {count_count(census) * sizeof *counts}};
+}
+
+static void unpack_counts(void *state, int from, int to, const Parcel *parcel) {
+  (void)from;
+  (void)to;
+  Census *census = state;
+  for (size_t k = 0; k < count_count(census); k++)
+    census->counts[k] += ((const int64_t *)parcel->data[0])[k];
+}
+
+static Parcel pack_draw(void *state, int from, int to) {
+  (void)to;
+  Census *census = state;
+  Arena *arena = &census->scratch;
+  arena_reset(arena);
+  Draw *draw = ARENA_NEW(arena, Draw);
+  draw_entries(census, &census->held[from], arena, draw);
+  Draw all = {0};
+  for (int list = 0; list <= census->order; list++)
+    add_coordinates(arena, &all, 0, draw->at[list], draw->lengths[list]);
+  return (Parcel){
+      {draw->lengths, all.at[0]},
+      {(size_t)(census->order + 1) * sizeof(int64_t), (size_t)all.lengths[0] * sizeof(uint32_t)}};
+}
+
+static void unpack_draw(void *state, int from, int to, const Parcel *parcel) {
+  (void)from;
+  (void)to;
+  Census *census = state;
+  const int64_t *lengths = parcel->data[0];
+  const uint32_t *at = parcel->data[1];
+  for (int list = 0; list <= census->order; at += lengths[list++])
+    add_coordinates(&census->context->arena, &census->draw, list, at, lengths[list]);
+}
+
+/// What rank 0 tells the others.
+typedef struct {
+  GridForecast forecast;
+  int counts[STAG_MAX_RANK];
+  int64_t points[]; ///< Of each mode in turn.
+} Decision;
+
+static void decide(const Census *census, const Workload *workload, Decision *decision) {
+  stag_context *context = census->context;
+  const Machine *machine = &context->scheduler.machine;
+  int order = census->order;
+  Points lists[STAG_MAX_RANK + 1] = {0};
+  int64_t strides[STAG_MAX_RANK];
+  for (int list = 0; list <= order; list++)
+    lists[list] = (Points){census->draw.at[list], census->draw.lengths[list] / order};
+  for (int m = 0; m < order; m++)
+    strides[m] = INT64_C(1) << census->shifts[m];
+  int64_t ranks = context->ranks;
+  if (machine->block == 0 && context->options->exchange != EXCHANGE_GRID)
+    ranks = max64(1, min64(ranks, census->counts[count_count(census) - 1] / LEAST_CELL_ENTRIES));
+  Cartesian grid =
+      cartesian_choose(&context->arena, machine, workload, &(Sample){lists[order], lists, strides},
+                       (int)ranks, &decision->forecast);
+  int64_t *point = decision->points;
+  for (int m = 0; m < order; m++) {
+    decision->counts[m] = (int)grid.layers[m].count;
+    for (int64_t k = 0; k <= grid.layers[m].count; k++)
+      *point++ = grid.layers[m].points[k];
+  }
+}
+
+bool census_choose(stag_context *context, Arena *arena, const Workload *workload,
+                   const Entries *held, Cartesian *grid, GridForecast *forecast) {
+  static const Delivery COUNTS = {parcel_goes_to_first, pack_counts, unpack_counts};
+  static const Delivery DRAWS = {parcel_goes_to_first, pack_draw, unpack_draw};
+  int order = workload->order;
+  Census census = {.context = context, .order = order, .held = held};
+  census.chosen = ARENA_ARRAY(&context->arena, uint32_t, count_count(&census));
+  census.counts = ARENA_ARRAY(&context->arena, int64_t, count_count(&census));
+  choose_slices(&census, workload->box);
+  bool decides = context_speaks(context);
+  if (decides)
+    count_entries(&census, held, census.counts);
+  parcels_deliver(context, &COUNTS, &census);
+  agree_share(context, census.counts, count_count(&census) * sizeof *census.counts);
+  if (decides)
+    draw_entries(&census, held, &context->arena, &census.draw);
+  parcels_deliver(context, &DRAWS, &census);
+  arena_free(&census.scratch);
+  if (!driven_agree(context, true, NULL))
+    return false;
+
+  size_t bytes = sizeof(Decision) + ((size_t)(context->ranks + (2 * order)) * sizeof(int64_t));
+  Decision *decision = arena_allocate(arena, 1, bytes);
+  if (decides)
+    decide(&census, workload, decision);
+  agree_share(context, decision, bytes);
+  if (!driven_agree(context, true, NULL))
+    return false;
+  *forecast = decision->forecast;
+  *grid = cartesian_new(arena, order, decision->counts, workload->nesting);
+  const int64_t *points = decision->points;
+  for (int m = 0; m < order; points += decision->counts[m++] + 1)
+    grid->layers[m].points = points;
+  return true;
+}

@@ -1,0 +1,41 @@
+// A plan for bringing ranks the rows that they want, made once for any number of statements.
+#pragma once
+
+#include "runtime/context.h"
+#include "runtime/exchange/route.h"
+
+/// A message of a route, seen from outside.
+typedef struct {
+  int from, to, hop;
+  int64_t rows;
+} Transfer;
+
+/// Shared by the plan that it belongs to and the jobs that follow its route.
+typedef struct {
+  Arena arena;
+  atomic_int references;
+  Route route;         ///< Of this rank.
+  Range wanted;        ///< The rows of its STORE_WANTED.
+  bool in_place;       ///< That store is its STORE_OWNED.
+  Transfer *transfers; ///< Of all ranks, for the ledger; empty without one.
+  int transfer_count;
+} Passage;
+
+/// The ranks that this process works for: its own, or all in a simulation.
+Range passage_ranks(const stag_context *context);
+
+/// Collective, and to be followed by an agreement. Each rank owns a range of the rows. `wants` has
+/// all that those of passage_ranks() want, and of the others' at least what they own. The wanted
+/// rows are numbered from 0.
+Passage *passage_new(stag_context *context, const Range *owned, Indices *wants);
+
+/// One without messages, for a rank that has all the rows.
+Passage *passage_new_local(const stag_context *context, Indices wants);
+
+/// Keeps the wanted rows under their own indices instead, in a store for `span`.
+void passage_keep_indices(Passage *passage, Indices wants, Range span);
+
+Passage *passage_retain(Passage *passage);
+
+/// Accepts NULL. Any thread may call it.
+void passage_release(Passage *passage);
