@@ -13,6 +13,7 @@ typedef enum {
   PARAMETER_SHAPE,    ///< A memref without data, as long as axis `number` of the box.
   PARAMETER_ARGUMENT, ///< Argument `number` of the statement.
   PARAMETER_FAULT,    ///< The stag_fault, as a memref of Ints.
+  PARAMETER_SCRATCH,  ///< The thread's scratch memory, as a memref of the stag_element `number`.
   // The rest are for a sparse access `number`.
   PARAMETER_EXTENT,      ///< Of mode `mode` of its view.
   PARAMETER_FIRST,       ///< Of level `mode` of its block (see stag_level_data).
@@ -44,6 +45,7 @@ typedef struct {
   int *trusted;
   int trusted_count;
   Kernel kernel, careful;
+  Kernel device; ///< What a GPU runs instead of `kernel`; mostly the same function.
 } Statement;
 
 typedef struct {

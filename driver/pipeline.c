@@ -142,9 +142,10 @@ Status pipeline_print(const Job *job, const char *output) {
   Stages stages = {0};
   Bytes text = {0};
   Problem problem;
-  // Only planning a GPU's kernels shows which statements stay on the CPU.
+  // Only planning the kernels shows which are factored, and which statements stay on the CPU.
   bool kernels = job->command->action == ACTION_EMIT ||
-                 (job->command->action == ACTION_EXPLAIN && job->command->target != TARGET_CPU);
+                 (job->command->action == ACTION_EXPLAIN &&
+                  (job->command->target != TARGET_CPU || !job->command->after));
   Status status = run_stages(job, kernels, &stages);
   if (status == STATUS_OK && !(print_to_memory(job->command, &stages, &text, &problem) &&
                                file_publish(output, text, false, &problem)))

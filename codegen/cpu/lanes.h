@@ -37,6 +37,9 @@ bool lanes_survey(Builder *b, MlirOperation loop, LaneLoop *survey);
 
 Shape shape_of(const LaneLoop *survey, MlirValue value);
 
+/// What inner loops and conditionals carry becomes a vector, unless it is an index.
+bool is_shared_by_lanes(MlirValue carried);
+
 /// Whether the operation, and all inside it, is the same in every lane.
 bool is_uniform(const LaneLoop *survey, MlirOperation op);
 

@@ -28,6 +28,27 @@ static bool set_shapes(LaneLoop *survey, Values values, Shape shape) {
   return true;
 }
 
+bool is_shared_by_lanes(MlirValue carried) {
+  return mlirTypeIsAIndex(mlirValueGetType(carried));
+}
+
+static bool set_carried_shapes(LaneLoop *survey, Values carried) {
+  for (int k = 0; k < carried.count; k++)
+    if (!is_shared_by_lanes(carried.items[k]) &&
+        !set_shapes(survey, VALUES(carried.items[k]), SHAPE_VARYING))
+      return false;
+  return true;
+}
+
+/// Whether each operand that should be the same in all lanes is.
+static bool agrees_on_shared(const LaneLoop *survey, MlirOperation op) {
+  for (intptr_t k = 0; k < mlirOperationGetNumOperands(op); k++)
+    if (is_shared_by_lanes(mlirOperationGetOperand(op, k)) &&
+        operand_shape(survey, op, k) != SHAPE_UNIFORM)
+      return false;
+  return true;
+}
+
 static bool has_no_effect(MlirOperation op) {
   return is_arithmetic(op) || mlir_is(op, "memref.load") || mlir_is(op, "memref.dim") ||
          mlir_is(op, "memref.prefetch") || mlirOperationGetNumRegions(op) > 0 ||
@@ -114,27 +135,43 @@ static bool survey_inner_loop(LaneLoop *survey, MlirOperation loop) {
       return false;
   Values carried = carried_arguments(survey->b, loop);
   survey->has_inner_loop = true;
-  if (carried.count > survey->inner_carried)
-    survey->inner_carried = carried.count;
-  return set_shapes(survey, carried, SHAPE_VARYING) && survey_block(survey, mlir_body(loop, 0));
+  int vectors = 0;
+  for (int k = 0; k < carried.count; k++)
+    vectors += !is_shared_by_lanes(carried.items[k]);
+  if (vectors > survey->inner_carried)
+    survey->inner_carried = vectors;
+  return agrees_on_shared(survey, loop) && set_carried_shapes(survey, carried) &&
+         survey_block(survey, mlir_body(loop, 0));
+}
+
+static bool survey_branches(LaneLoop *survey, MlirOperation branch) {
+  if (operand_shape(survey, branch, 0) != SHAPE_UNIFORM) {
+    for (intptr_t k = 0; k < mlirOperationGetNumResults(branch); k++)
+      if (is_shared_by_lanes(mlirOperationGetResult(branch, k)))
+        return false;
+    if (!can_run_both(branch))
+      return false;
+  }
+  return survey_block(survey, mlir_body(branch, 0)) && survey_block(survey, mlir_body(branch, 1));
 }
 
 static bool survey_operation(LaneLoop *survey, MlirOperation op) {
-  if (mlir_is(op, "scf.yield") || is_uniform(survey, op))
+  if (mlir_is(op, "scf.yield"))
+    return agrees_on_shared(survey, op);
+  if (is_uniform(survey, op))
     return true;
   if (mlir_is(op, "memref.prefetch"))
     return is_contiguous(survey, op);
   if (mlir_is(op, "memref.load") || mlir_is(op, "memref.store"))
     return survey_access(survey, op);
-  bool fits = is_arithmetic(op);
+  Values results = mlir_results(survey->b, op);
   if (mlir_is(op, "scf.for"))
-    fits = survey_inner_loop(survey, op);
-  else if (mlir_is(op, "scf.if"))
-    fits = (operand_shape(survey, op, 0) == SHAPE_UNIFORM || can_run_both(op)) &&
-           survey_block(survey, mlir_body(op, 0)) && survey_block(survey, mlir_body(op, 1));
+    return survey_inner_loop(survey, op) && set_carried_shapes(survey, results);
+  if (mlir_is(op, "scf.if"))
+    return survey_branches(survey, op) && set_carried_shapes(survey, results);
   survey->may_trap |= operation_may_trap(op);
-  return fits && set_shapes(survey, mlir_results(survey->b, op),
-                            counts(survey, op) ? SHAPE_COUNTING : SHAPE_VARYING);
+  return is_arithmetic(op) &&
+         set_shapes(survey, results, counts(survey, op) ? SHAPE_COUNTING : SHAPE_VARYING);
 }
 
 static bool survey_block(LaneLoop *survey, MlirBlock block) {

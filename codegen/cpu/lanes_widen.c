@@ -38,6 +38,10 @@ static MlirValue vector_of(const Widener *w, MlirValue value) {
   return mlir_add(b, vector, numbers);
 }
 
+static MlirValue carried_of(const Widener *w, MlirValue value) {
+  return is_shared_by_lanes(value) ? copy_of(w, value) : vector_of(w, value);
+}
+
 static Values map_operands(const Widener *w, MlirOperation op, int first,
                            MlirValue (*map)(const Widener *, MlirValue)) {
   int count = (int)mlirOperationGetNumOperands(op) - first;
@@ -113,7 +117,7 @@ static Values widen_rounds(Widener *w, MlirOperation loop, MlirValue index, Valu
 
 static Values widen_loop(Widener *w, MlirOperation op) {
   const MlirValue *bounds = map_operands(w, op, 0, copy_of).items;
-  Scope loop = mlir_for(w->b, bounds[0], bounds[1], bounds[2], map_operands(w, op, 3, vector_of));
+  Scope loop = mlir_for(w->b, bounds[0], bounds[1], bounds[2], map_operands(w, op, 3, carried_of));
   return mlir_end(w->b, loop, widen_rounds(w, op, loop.index, loop.carried));
 }
 
@@ -131,7 +135,8 @@ static Values widen_branches(Widener *w, MlirOperation op) {
   }
   MlirType *types = ARENA_ARRAY(&b->arena, MlirType, count);
   for (int k = 0; k < count; k++)
-    types[k] = result_vector(w, op, k);
+    types[k] = is_shared_by_lanes(mlirOperationGetResult(op, k)) ? mlir_index_type(b)
+                                                                 : result_vector(w, op, k);
   Scope branch = mlir_if(b, copy_of(w, condition), (Types){types, count});
   Values yielded = widen_block(w, mlir_body(op, 0));
   if (!mlirBlockIsNull(mlir_body(op, 1))) {
@@ -170,7 +175,7 @@ static Values widen_block(Widener *w, MlirBlock block) {
     if (!mlirOperationEqual(op, yield))
       widen_operation(w, op);
   }
-  return map_operands(w, yield, 0, vector_of);
+  return map_operands(w, yield, 0, carried_of);
 }
 
 Values lanes_widen(const LaneLoop *survey, MlirValue first, int lanes, MlirValue mask,

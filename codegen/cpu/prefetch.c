@@ -81,7 +81,8 @@ static MlirWalkResult prefetch_gather(MlirOperation op, void *state) {
   int gathered = 1;
   while (gathered < operands.count && !follows(ahead, operands.items[gathered], 0))
     gathered++;
-  if (gathered == operands.count)
+  // More than a row at each entry is a stream, which the processor follows by itself.
+  if (gathered == operands.count || gathered + 2 < operands.count)
     return MlirWalkResultAdvance;
   MlirValue later =
       later_coordinate(ahead, gathered + 1 < operands.count ? ROW_DISTANCE : ELEMENT_DISTANCE);

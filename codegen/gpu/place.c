@@ -77,7 +77,7 @@ static Routine *add_routine(Gpu *gpu, Routine routine) {
 static void place_statement(const Placer *p, int number) {
   Gpu *gpu = p->gpu;
   const Statement *statement = &gpu->plan->statements[number];
-  KernelUse source = find_source(p, statement, &statement->kernel);
+  KernelUse source = find_source(p, statement, &statement->device);
   KernelUse careful = {0};
   const char *refusal = refusal_of(p, &source);
   if (!refusal && statement->trusted_count > 0) {
@@ -164,8 +164,8 @@ static void fuse_group(IrStmt *stmt, void *state) {
     Placement *pair = &gpu->placements[statement - gpu->plan->statements];
     if (!pair[0].kernel || !pair[1].kernel || pair[0].careful || pair[1].careful)
       continue;
-    Routine routine = {.source = find_source(p, statement, &statement->kernel),
-                       .epilogue = find_source(p, statement + 1, &statement[1].kernel),
+    Routine routine = {.source = find_source(p, statement, &statement->device),
+                       .epilogue = find_source(p, statement + 1, &statement[1].device),
                        .temporary = find_temporary(&stmt->group, k)};
     if (!can_fuse(p->b, &routine))
       continue;

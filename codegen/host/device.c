@@ -71,7 +71,7 @@ const char *c_device_kernel(Writer *w, int number) {
   write_line(w, "static const stag_statement statement%d;", number);
   if (placement->fused) {
     write_head(w, TEXT(w, "fused_kernel%d", number));
-    write_launch(w, number, &statement->kernel, placement->fused);
+    write_launch(w, number, &statement->device, placement->fused);
     write_line(w, "}");
   }
   const char *name = TEXT(w, "device_kernel%d", number);
@@ -81,7 +81,7 @@ const char *c_device_kernel(Writer *w, int number) {
     write_launch(w, number, &statement->careful, placement->careful);
     write_line(w, "}");
   }
-  write_launch(w, number, &statement->kernel, placement->kernel);
+  write_launch(w, number, &statement->device, placement->kernel);
   write_line(w, "}");
   return name;
 }

@@ -97,6 +97,10 @@ static void pass_parameter(Writer *w, Call *call, const Statement *statement, Pa
   case PARAMETER_SINK:
     pass(w, call, "void *", TEXT(w, "call->views[%d].data", number));
     break;
+  case PARAMETER_SCRATCH:
+    pass_vector(w, call, "call->scratch",
+                TEXT(w, "STAG_SCRATCH_BYTES / %zu", element_size((stag_element)number)));
+    break;
   case PARAMETER_FAULT:
     pass_vector(w, call, "call->fault", "sizeof(stag_fault) / sizeof(int64_t)");
     break;

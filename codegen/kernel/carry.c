@@ -6,10 +6,6 @@
 
 #include <string.h>
 
-static int cell_count(const Emitter *e) {
-  return e->survey->local_count + e->nest->access_count;
-}
-
 MlirValue *changed_cell(const Emitter *e, const IrStmt *stmt) {
   if (stmt->kind == IR_FOR)
     return local_cell(e, stmt->loop.var);
@@ -40,6 +36,8 @@ Carry carry_through(Emitter *e, const IrStmt *stmt) {
   Carry carry = {.e = e,
                  .before = arena_copy(&e->b->arena, e->cells, cell_count(e), sizeof(MlirValue))};
   ir_stmt_visit(stmt, note_change, &carry);
+  if (!mlirValueIsNull(*found_cell(e)))
+    ARENA_PUSH(&e->b->arena, carry.cells, carry.count, cell_count(e) - 1);
   return carry;
 }
 

@@ -128,6 +128,8 @@ static MlirType parameter_type(Emitter *e, Parameter parameter) {
   case PARAMETER_VALUES:
     return mlir_type(e->b, "memref<?x%s>",
                      stored_type_name(e->nest->accesses[parameter.number].tensor->type));
+  case PARAMETER_SCRATCH:
+    return mlir_type(e->b, "memref<?x%s>", stored_type_name((stag_element)parameter.number));
   case PARAMETER_SINK:
     return mlir_type(e->b, "!llvm.ptr");
   case PARAMETER_ARGUMENT:
@@ -191,4 +193,12 @@ MlirValue *local_cell(const Emitter *e, const IrVar *var) {
 
 MlirValue *access_cell(const Emitter *e, int access) {
   return &e->cells[e->survey->local_count + access];
+}
+
+MlirValue *found_cell(const Emitter *e) {
+  return &e->cells[cell_count(e) - 1];
+}
+
+int cell_count(const Emitter *e) {
+  return e->survey->local_count + e->nest->access_count + 1;
 }

@@ -1,7 +1,7 @@
 // The state of the kernel being built, and what the parts of its emitter share.
 //
 // Whatever changes within a point lives in a cell that holds an SSA value: one for each local
-// scalar, followed by one for each access, for an entry that is not in memory.
+// scalar, followed by one for each access, for an entry that is not in memory, and by found_cell().
 #pragma once
 
 #include "codegen/kernel/survey.h"
@@ -26,6 +26,7 @@ typedef struct {
   MlirBlock entry;
   bool trusting;    ///< Leaves out the checks of exact indices (see Statement.trusted).
   bool generic;     ///< Within a linalg.generic, where operands are cells and branches are selects.
+  bool for_device;  ///< A GPU may run the kernel, so it has no scratch memory.
   MlirValue *cells; ///< Null where there is no value.
   PrivateTensor *privates;
   SparseAccess *sparse;   ///< For each access; NULL unless the nest touches a sparse tensor.
@@ -72,6 +73,10 @@ void emit_failure_if(Emitter *e, MlirValue condition, int site, Values values);
 /// NULL for a variable of the host.
 MlirValue *local_cell(const Emitter *e, const IrVar *var);
 MlirValue *access_cell(const Emitter *e, int access);
+
+/// Within a partial sum: an index that is not 0 once it has a term. Every region carries it.
+MlirValue *found_cell(const Emitter *e);
+int cell_count(const Emitter *e);
 
 // arithmetic.c: operations on values. Each is defined for all operands, except a cast to Int.
 

@@ -101,7 +101,7 @@ static void finish_function(Assembly *assembly, Emitter *e, Scope function) {
 
 /// `e` says which kernel to build. A cold one runs only on the way to a failure.
 static void build_kernel(Assembly *assembly, Emitter e, const IrStmt *stmt, bool cold) {
-  e.cells = ARENA_ARRAY(&e.b->arena, MlirValue, e.survey->local_count + e.nest->access_count);
+  e.cells = ARENA_ARRAY(&e.b->arena, MlirValue, cell_count(&e));
   emit_locate(&e, e.statement->stmt->span);
   Scope function = mlir_function(e.b, "unnamed", NO_TYPES, NO_TYPES);
   e.entry = e.b->at.block;
@@ -137,6 +137,13 @@ static void build_statement(Assembly *assembly, Statement *statement) {
                .generic = !sparse && generic_fits(nest, &survey),
                .sparse = sparse ? ARENA_ARRAY(&arena, SparseAccess, nest->access_count) : NULL};
   build_kernel(assembly, e, stmt, false);
+  statement->device = statement->kernel;
+  if (sparse && module->for_accelerator) {
+    statement->device = (Kernel){0};
+    e.kernel = &statement->device;
+    e.for_device = true;
+    build_kernel(assembly, e, stmt, false);
+  }
 
   bool cold = true;
   for (int k = 0; k < nest->access_count; k++) {

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-typedef uint64_t Axes;
-
 typedef struct {
   Emitter *e;
   Route route;
@@ -15,10 +13,6 @@ typedef struct {
   int *next;      ///< For each access, its first level without a step.
   Axes *half_way; ///< For each access, the modes of which one level of two has been scanned.
 } Router;
-
-static Axes axis_bit(int axis) {
-  return axis < 0 ? 0 : (Axes)1 << axis;
-}
 
 static void insert_step(Router *r, int place, Step step) {
   Route *route = &r->route;

@@ -3,6 +3,13 @@
 
 #include "codegen/sparse/levels.h"
 
+/// A bit for each axis.
+typedef uint64_t Axes;
+
+static inline Axes axis_bit(int axis) {
+  return axis < 0 ? 0 : (Axes)1 << axis;
+}
+
 typedef enum {
   STEP_AXIS,  ///< A loop over the box, for an axis that no driving access has.
   STEP_SCAN,  ///< A loop over the next level of an access.

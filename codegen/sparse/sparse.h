@@ -14,7 +14,7 @@ typedef struct {
 struct SparseAccess {
   Cursor walked;          ///< Where the driven loops that are open have got to.
   const IrStmt *reserver; ///< The open loop that has made room for all that it writes, or NULL.
-  bool held; ///< A dense reduction that met memory outside a loop, whether or not a point ran.
+  bool held; ///< A dense access that met memory outside a loop, whether or not a point ran.
 };
 
 // presence.c

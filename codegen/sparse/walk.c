@@ -1,18 +1,12 @@
 // A sparse nest as scf loops, one step of its route inside another.
-#include "codegen/sparse/route.h"
+#include "codegen/sparse/walk.h"
 
+#include "codegen/sparse/factor.h"
 #include "ir/loop/build.h"
 #include "ir/loop/walk.h"
 
 /// A dense loop that writes a fibre reserves room for this many rounds at a time.
 enum { RESERVED_ROUNDS = 4096 };
-
-typedef struct {
-  Nesting nesting;
-  Route route;
-  Cursor *cursors;    ///< For each access.
-  MlirValue **halves; ///< For each access and mode: what the first of two levels contributes.
-} Walker;
 
 static bool is_last_loop(const Route *route, int number) {
   while (++number < route->count)
@@ -115,47 +109,43 @@ static void open_find(Walker *w, const Step *step) {
   nesting_if(&w->nesting, cursor_find(e, cursor, key));
 }
 
+void walker_open(Walker *w, int number) {
+  const Step *step = &w->route.steps[number];
+  if (step->kind == STEP_AXIS) {
+    open_axis(w, number);
+    return;
+  }
+  if (step->kind == STEP_SCAN)
+    open_scan(w, number);
+  else
+    open_find(w, step);
+  nesting_arrive(&w->nesting, w->cursors[step->access]);
+}
+
+MlirValue emit_neutral(Emitter *e, const IrMonoid *monoid, stag_element type) {
+  if (monoid->kind == STAG_SUM && element_is_real(type))
+    return mlir_real(e->b, emit_type(e->b, type), -0.0);
+  return emit_expr(e, ir_monoid_identity(e->plan->module, monoid, type));
+}
+
+void emit_combine_into(Emitter *e, int access, MlirValue value) {
+  const IrAccess *target = &e->nest->accesses[access];
+  MlirValue indices[STAG_MAX_RANK];
+  for (int mode = 0; mode < target->tensor->rank; mode++)
+    indices[mode] = emit_exact_index(e, &target->indices[mode]);
+  emit_store(e, view_place(e, access, (Values){indices, target->tensor->rank}), target->monoid,
+             target->tensor->type, value);
+}
+
 static void start_reduction(Emitter *e, int place) {
   const IrAccess *access = &e->nest->accesses[place];
-  stag_element type = access->tensor->type;
-  MlirValue identity = emit_expr(e, ir_monoid_identity(e->plan->module, access->monoid, type));
-  if (access->monoid->kind == STAG_SUM && element_is_real(type)) // This one changes no zero's sign.
-    identity = mlir_real(e->b, emit_type(e->b, type), -0.0);
-  *access_cell(e, place) = identity;
+  *access_cell(e, place) = emit_neutral(e, access->monoid, access->tensor->type);
   e->sparse[place].held = true;
 }
 
 static void finish_reduction(Emitter *e, int place) {
-  const IrAccess *access = &e->nest->accesses[place];
-  MlirValue indices[STAG_MAX_RANK];
-  for (int mode = 0; mode < access->tensor->rank; mode++)
-    indices[mode] = emit_exact_index(e, &access->indices[mode]);
-  emit_store(e, view_place(e, place, (Values){indices, access->tensor->rank}), access->monoid,
-             access->tensor->type, *access_cell(e, place));
+  emit_combine_into(e, place, *access_cell(e, place));
   *access_cell(e, place) = (MlirValue){NULL};
-}
-
-static void run_steps(Walker *w, int number);
-
-static void run_step(Walker *w, int number) {
-  const Step *step = &w->route.steps[number];
-  switch (step->kind) {
-  case STEP_UNION:
-    emit_union(&w->nesting);
-    return;
-  case STEP_AXIS:
-    open_axis(w, number);
-    break;
-  case STEP_SCAN:
-    open_scan(w, number);
-    break;
-  case STEP_FIND:
-    open_find(w, step);
-    break;
-  }
-  if (step->kind != STEP_AXIS)
-    nesting_arrive(&w->nesting, w->cursors[step->access]);
-  run_steps(w, number + 1);
 }
 
 static void run_steps(Walker *w, int number) {
@@ -165,10 +155,14 @@ static void run_steps(Walker *w, int number) {
     if (w->route.held_at[place] == number)
       start_reduction(e, place);
   int depth = n->depth;
-  if (number < w->route.count)
-    run_step(w, number);
-  else
+  if (number == w->route.count) {
     emit_point(e, n->body);
+  } else if (w->route.steps[number].kind == STEP_UNION) {
+    emit_union(n);
+  } else {
+    walker_open(w, number);
+    run_steps(w, number + 1);
+  }
   nesting_close(n, depth);
   for (int place = 0; place < e->nest->access_count; place++)
     if (w->route.held_at[place] == number)
@@ -179,8 +173,10 @@ void emit_sparse_nest(Emitter *e, const IrStmt *stmt) {
   Arena *arena = &e->b->arena;
   int count = e->nest->access_count;
   mlirContextSetAllowUnregisteredDialects(e->b->context, true); // For the operations on sinks.
+  Factoring factoring;
+  bool factored = factoring_plan(e, &factoring);
   Walker w = {.nesting = {.e = e, .stmt = stmt, .body = &stmt->nest.body},
-              .route = route_plan(e),
+              .route = factored ? factoring.route : route_plan(e),
               .cursors = ARENA_ARRAY(arena, Cursor, count),
               .halves = ARENA_ARRAY(arena, MlirValue *, count)};
   for (int k = 0; k < count && e->nest->accesses[k].drives; k++) {
@@ -188,7 +184,10 @@ void emit_sparse_nest(Emitter *e, const IrStmt *stmt) {
     w.halves[k] = ARENA_ARRAY(arena, MlirValue, e->nest->accesses[k].tensor->rank);
   }
   privates_create(e);
-  run_steps(&w, 0);
+  if (factored)
+    emit_factored(&w, &factoring);
+  else
+    run_steps(&w, 0);
   nesting_release(&w.nesting);
   privates_release(e);
 }

@@ -52,21 +52,30 @@ static bool is_reused(const Plan *plan, const IrVar *tensor) {
   return plan->setting->changing && !varset_has(plan->setting->changing, tensor);
 }
 
-/// The axis of the result's outermost mode, if walking that first is worth converting `tensor`. A
-/// sparse sum is then finished row by row, and a dense one needs no partial results.
-static int leading_axis(const Plan *plan, const IrVar *tensor) {
-  const Site *result = plan->result;
-  if (!result || result->kind != SITE_REDUCE || result->var->rank == 0 ||
-      !(result->var->format || is_reused(plan, tensor)))
-    return -1;
-  int mode = result->var->format ? order_stored(result->var).modes[0] : 0;
-  Bits axes = nest_axes_in(plan->survey->nest, result->expr->args[mode]);
-  return bit_count(axes) == 1 ? __builtin_ctzll(axes) : -1;
+/// Whether each entry of a tensor of three or more modes adds a whole matrix to a dense result, as
+/// in a chain of products. That costs far more than sorting the entry.
+static bool adds_matrices(const Plan *plan, const IrExpr *load) {
+  const IrNest *nest = plan->survey->nest;
+  return load->var->rank > 2 && !plan->result->var->format &&
+         bit_count(nest_axes_in(nest, plan->result->expr) & ~nest_axes_in(nest, load)) > 1;
 }
 
-static bool has_leading_axis(const Plan *plan, const IrExpr *load) {
-  int axis = leading_axis(plan, load->var);
-  return axis >= 0 && (nest_axes_in(plan->survey->nest, load) & bit_at(axis));
+/// The load's axis that is outermost in the result, if walking that first is worth converting the
+/// tensor; or -1. A sparse sum is then finished row by row, and a dense one needs no partial
+/// results.
+static int leading_axis(const Plan *plan, const IrExpr *load) {
+  const Site *result = plan->result;
+  if (!result || result->kind != SITE_REDUCE || result->var->rank == 0 ||
+      !(result->var->format || is_reused(plan, load->var) || adds_matrices(plan, load)))
+    return -1;
+  const IrNest *nest = plan->survey->nest;
+  Bits own = nest_axes_in(nest, load);
+  int mode = result->var->format ? order_stored(result->var).modes[0] : 0;
+  while (!result->var->format && load->var->rank > 2 && mode + 1 < result->var->rank &&
+         !(nest_axes_in(nest, result->expr->args[mode]) & own))
+    mode++;
+  Bits axes = nest_axes_in(nest, result->expr->args[mode]);
+  return bit_count(axes) == 1 && (axes & own) ? __builtin_ctzll(axes) : -1;
 }
 
 /// Higher for the load that should drive next.
@@ -81,7 +90,7 @@ static int merit(const Plan *plan, const IrExpr *load) {
   int merit = masks ? 0 : NO_MASK;
   if (plan->count > 0)
     return merit + ((axes & plan->bound) ? JOINS : 0);
-  return merit + (bit_count(axes) == 1 ? VECTOR : 0) + (has_leading_axis(plan, load) ? LEADS : 0);
+  return merit + (bit_count(axes) == 1 ? VECTOR : 0) + (leading_axis(plan, load) >= 0 ? LEADS : 0);
 }
 
 static void bind(Plan *plan, int axis) {
@@ -106,8 +115,8 @@ static void add_driver(Plan *plan, const IrExpr *load) {
     for (int axis = 0; axis < survey->nest->axis_count; axis++)
       if (nest_axes_in(survey->nest, load) & bit_at(axis))
         bind(plan, axis);
-  } else if (first && has_leading_axis(plan, load)) {
-    bind(plan, leading_axis(plan, tensor));
+  } else if (first && leading_axis(plan, load) >= 0) {
+    bind(plan, leading_axis(plan, load));
   }
   ModeOrder stored = order_stored(tensor);
   ModeOrder order = plan->bound || is_reused(plan, tensor)

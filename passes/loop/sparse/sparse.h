@@ -11,5 +11,6 @@ void pass_updates(IrModule *module);
 void pass_probe(IrModule *module);
 void pass_guard(IrModule *module);
 void pass_sample(IrModule *module);
+void pass_factors(IrModule *module);
 /// In cover.c. No later pass may change a nest.
 void pass_drive(IrModule *module);
