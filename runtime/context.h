@@ -17,6 +17,7 @@ typedef struct {
   int64_t total;                      ///< Every message.
   int64_t to_device, from_device, device_tasks;
   int64_t rows_exchanged, exchange_plans;
+  int64_t spilled;
 } Traffic;
 
 /// Of the tensor networks that have been planned.

@@ -93,6 +93,22 @@ int64_t stag_dim(const stag_context *context, int tensor, int mode) {
   return context->slots[tensor]->box[mode].hi;
 }
 
+// One entry is not worth bringing a dense block back from disk.
+static bool read_entry(stag_context *context, Buffer *buffer, const Range *entry, void *value) {
+  Problem problem;
+  if (!buffer->data && buffer->storage.saved && !buffer->format) {
+    Extent place = {buffer->storage.extent.offset + (int64_t)buffer_offset(buffer, entry),
+                    buffer->element_bytes};
+    if (!spill_read(context->pool.spill, place, value, &problem))
+      context_note_failure(context, STAG_FAILED, &problem);
+    return true;
+  }
+  executor_bring(context->executor, buffer);
+  if (buffer->data)
+    move_read_entry(buffer, entry, value);
+  return buffer->data != NULL;
+}
+
 stag_status stag_load(stag_context *context, int tensor, const int64_t *indices,
                       stag_scalar *value) {
   context_begin(context, 0);
@@ -110,11 +126,9 @@ stag_status stag_load(stag_context *context, int tensor, const int64_t *indices,
   const Block *block = version->blocks[version_block_at(version, entry)];
   Verdict verdict = {.has_value = block->owner == NO_RANK, .value = block->fill};
   executor_wait(context->executor, NULL);
-  const Buffer *buffer = block->owner == context->rank ? block_home(block)->buffer : NULL;
-  if (buffer && buffer->data) {
-    verdict.has_value = true;
-    move_read_entry(buffer, entry, &verdict.value);
-  }
+  Buffer *buffer = block->owner == context->rank ? block_home(block)->buffer : NULL;
+  if (buffer)
+    verdict.has_value = read_entry(context, buffer, entry, &verdict.value);
   agree_now(context, &verdict);
   *value = verdict.value;
   lineage_use(context, tensor, entry);

@@ -10,12 +10,13 @@ static Verdict predict(const stag_context *context) {
   LedgerTotals totals = ledger_totals(context->ledger);
   Verdict figures = {.seconds = totals.seconds,
                      .wait_seconds = totals.wait_seconds,
-                     .bytes = context->accounts.peak,
+                     .bytes = min64(context->accounts.peak, context->accounts.rank_limit),
                      .traffic = context->traffic};
   figures.traffic.within_node = totals.within_node;
   figures.traffic.between_nodes = totals.between_nodes;
   figures.traffic.total = totals.within_node + totals.between_nodes + totals.overhead;
   figures.traffic.device_tasks = totals.device_tasks;
+  figures.traffic.spilled = accounts_excess(&context->accounts);
   return figures;
 }
 
@@ -28,6 +29,7 @@ Verdict stats_measure(stag_context *context) {
                      .bytes = (int64_t)pool_peak(&context->pool),
                      .traffic = context->traffic};
   figures.traffic.total += executor_bytes_sent(context->executor);
+  figures.traffic.spilled += spill_written(context->pool.spill);
   if (context->pool.device) {
     DeviceFigures device = device_figures(context->pool.device);
     figures.traffic.to_device = device.bytes_uploaded;
@@ -66,6 +68,7 @@ static void write_counts(FILE *out, const stag_context *context, const Verdict *
       {"rows_exchanged", traffic->rows_exchanged, false},
       {"exchange_plans", traffic->exchange_plans, false},
       {"peak_block_bytes", totals->bytes, false},
+      {"spilled_bytes", traffic->spilled, false},
       {"host_to_device_bytes", traffic->to_device, unforeseen},
       {"device_to_host_bytes", traffic->from_device, unforeseen},
       {"device_tasks", traffic->device_tasks, false},

@@ -34,6 +34,7 @@ typedef struct {
   double patience; ///< Seconds of silence after which a rank counts as dead.
   const char *checkpoint;
   double checkpoint_every; ///< Seconds.
+  const char *spill;       ///< A folder for what does not fit.
   const char *machine;
   int simulate; ///< How many ranks.
   const char *plan;

@@ -35,6 +35,8 @@ typedef struct {
   const int *node_of; ///< For each rank. Nodes are numbered from 0, in order of their first ranks.
   int threads;        ///< Of each rank.
   int64_t memory;     ///< Bytes of blocks that each rank can hold.
+  bool strict;        ///< Whether the user has set that.
+  bool cramped;       ///< Some statement has not fitted in it, so large tensors are cut (fit.h).
   int64_t block;      ///< The edge length that the user asked for, or 0.
   double flops;       ///< Operations a second of one thread.
   double bandwidth;   ///< Bytes a second between one thread and memory.

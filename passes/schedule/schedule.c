@@ -1,6 +1,7 @@
 #include "passes/schedule/schedule.h"
 
 #include "passes/schedule/cost.h"
+#include "passes/schedule/fit.h"
 #include "passes/schedule/sharing.h"
 #include "support/random.h"
 
@@ -63,7 +64,7 @@ static Proposal search(Scheduler *scheduler, const Statement *statement, double 
 Tiling schedule_statement(Scheduler *scheduler, Arena *arena, const Statement *statement) {
   if (scheduler->machine.ranks == 1) {
     static const Proposal HERE = {.pattern = &PATTERN_GATHER};
-    return place(scheduler, arena, statement, &HERE);
+    return fit_tiling(scheduler, arena, statement, place(scheduler, arena, statement, &HERE));
   }
   uint64_t key = statement_key(statement);
   size_t entry = key % SCHEDULE_CACHE_SIZE;
@@ -78,7 +79,8 @@ Tiling schedule_statement(Scheduler *scheduler, Arena *arena, const Statement *s
     scheduler->cache[entry].most_held =
         (double)held + fmax(0, (double)scheduler->machine.memory - bytes);
   }
-  return place(scheduler, arena, statement, &scheduler->cache[entry].proposal);
+  return fit_tiling(scheduler, arena, statement,
+                    place(scheduler, arena, statement, &scheduler->cache[entry].proposal));
 }
 
 static int64_t worthwhile_shares(int64_t bytes, int64_t wanted) {
@@ -99,6 +101,7 @@ Cuts *schedule_default_cuts(const Machine *machine, Arena *arena, const Version 
     }
     cuts[m] = cut_list_finish(&list);
   }
+  fit_cuts(machine, arena, tensor, cuts);
   return cuts;
 }
 

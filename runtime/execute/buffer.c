@@ -1,6 +1,7 @@
 #include "runtime/execute/buffer.h"
 
 #include "runtime/device/device.h"
+#include "runtime/execute/storage.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -22,9 +23,12 @@ Buffer *buffer_new(Pool *pool, stag_element type, int rank, const Range *box,
 }
 
 bool buffer_resize(Buffer *buffer, size_t bytes) {
-  if (buffer->data)
-    pool_give(buffer->pool, buffer->data, buffer->bytes);
-  buffer->data = pool_take(buffer->pool, bytes);
+  storage_clear(buffer);
+  buffer->bytes = bytes;
+  // Only a job's buffer may be mapped, since the mapping ends with the job.
+  bool maps = buffer->storage.listed && !buffer->wired && pool_prefers_mapping(buffer->pool, bytes);
+  if (!maps || !storage_map(buffer, true, &(Problem){0}))
+    buffer->data = pool_take(buffer->pool, bytes);
   buffer->bytes = buffer->data ? bytes : 0;
   return buffer->data != NULL;
 }
@@ -48,10 +52,12 @@ void buffer_release(Buffer *buffer) {
     return;
   if (buffer->pool && buffer->meets_device)
     device_forget(buffer->pool->device, buffer);
-  if (!buffer->pool)
+  if (buffer->pool) {
+    storage_unlist(buffer);
+    storage_clear(buffer);
+  } else {
     free(buffer->data);
-  else if (buffer->data)
-    pool_give(buffer->pool, buffer->data, buffer->bytes);
+  }
   free(buffer);
 }
 

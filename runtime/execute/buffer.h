@@ -1,5 +1,6 @@
 // Memory on this rank that holds a box of a tensor, row-major. The planner makes a buffer without
 // memory; it gets some when its first job is admitted, and loses it with its last reference.
+// Between jobs it may be on disk, and `data` is then NULL.
 #pragma once
 
 #include "ir/task/layout.h"
@@ -13,6 +14,17 @@ typedef struct Slab Slab;
 /// A value of `spoiled`: no job may trust the contents.
 enum { SPOILED_FOR_ALL = -1 };
 
+/// See storage.h.
+typedef struct {
+  int pins;
+  bool listed, mapped;
+  bool saved; ///< The extent has its contents.
+  size_t pinned_bytes;
+  int64_t foreseen; ///< The last of the pool's surveys that found a job waiting to use it.
+  Extent extent;
+  Buffer *older, *newer;
+} Storage;
+
 struct Buffer {
   atomic_int references;
   Pool *pool; ///< NULL for the runtime's own small records, which have memory from the start.
@@ -22,6 +34,8 @@ struct Buffer {
   stag_element type;
   size_t element_bytes, bytes;
   char *data;
+  bool wired; ///< It never goes to disk.
+  Storage storage;
 
   const void *last_job; ///< The job being built, if it uses this buffer, and which use that is.
   int last_use;

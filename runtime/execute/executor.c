@@ -34,7 +34,7 @@ struct Executor {
   JobList window;
   int window_jobs;
   double window_seconds;
-  int64_t next_order;
+  int64_t next_order, last_statement;
   int messages_under_way;
   double host_seconds;
   int64_t bytes_sent;
@@ -167,6 +167,8 @@ static bool run_step(const Executor *executor, const Job *job, int part, Worker 
   prepare_failure(job, failure);
   bool succeeded =
       part >= 0 ? run_part(device, job, part, worker, failure) : job->type->finish(job, failure);
+  if (!succeeded)
+    pool_explain(executor->queue.pool, &failure->problem);
   if (!watch)
     return succeeded;
   succeeded = succeeded && (!worker->used_device || device_finish(device, &failure->problem));
@@ -407,7 +409,7 @@ void executor_drain(Executor *executor) {
 
 void executor_add(Executor *executor, Job *job, int64_t statement) {
   job->order = executor->next_order++;
-  job->statement = statement;
+  job->statement = executor->last_statement = statement;
   for (Use *use = job->uses; use < job->uses + job->use_count; use++) {
     Buffer *buffer = use->buffer;
     buffer->last_job = NULL;
@@ -441,6 +443,41 @@ void executor_wait(Executor *executor, const Buffer *buffer) {
   if (!device_finish(device, &failure.problem))
     executor_fail(executor, &failure);
   executor->host_seconds += seconds_now() - start;
+}
+
+static bool do_nothing(const Job *job, int part, Worker *worker, Failure *failure) {
+  (void)job;
+  (void)part;
+  (void)worker;
+  (void)failure;
+  return true;
+}
+
+// Admitting a job is what makes room, and brings buffers back.
+static void admit_for_host(Executor *executor, Buffer *buffer, double bytes) {
+  static const JobType ROOM = {.name = "make room", .run = do_nothing, .peeks = true};
+  Job *job = job_new_work(&ROOM, 1);
+  job->guessed_bytes = bytes;
+  if (buffer)
+    job_use(job, buffer, false);
+  executor_add(executor, job, executor->last_statement);
+  executor_wait(executor, NULL);
+}
+
+void executor_bring(Executor *executor, Buffer *buffer) {
+  executor_wait(executor, NULL);
+  if (buffer->data || buffer->wired)
+    return;
+  buffer->wired = true; // Or it might be mapped, and only for as long as the job lasts.
+  admit_for_host(executor, buffer, 0);
+  buffer->wired = false;
+}
+
+void executor_make_room(Executor *executor, double bytes) {
+  const Pool *pool = executor->queue.pool;
+  executor_wait(executor, NULL);
+  if ((double)pool_used(pool) + (double)pool->spare_bytes + bytes > (double)pool->limit)
+    admit_for_host(executor, NULL, bytes);
 }
 
 void executor_fail(Executor *executor, const Failure *failure) {

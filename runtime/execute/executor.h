@@ -36,6 +36,13 @@ void executor_drain(Executor *executor);
 /// Waits for every job that has been added and uses `buffer`, or for all jobs if it is NULL.
 void executor_wait(Executor *executor, const Buffer *buffer);
 
+/// Waits for all jobs, and brings the buffer into memory for the host, unless something has failed.
+/// It stays there until a job is added that needs memory.
+void executor_bring(Executor *executor, Buffer *buffer);
+
+/// Waits for all jobs, and leaves room under the limit for `bytes` that the host will allocate.
+void executor_make_room(Executor *executor, double bytes);
+
 /// Records a failure of the host.
 void executor_fail(Executor *executor, const Failure *failure);
 

@@ -1,5 +1,7 @@
 #include "runtime/execute/job.h"
 
+#include "runtime/execute/room.h"
+
 Job *job_new(JobKind kind) {
   Arena arena = {0};
   Job *job = ARENA_NEW(&arena, Job);
@@ -28,6 +30,7 @@ void job_use(Job *job, Buffer *buffer, bool writes) {
 }
 
 void job_free(Job *job) {
+  room_leave(job);
   if (job->type && job->type->release)
     job->type->release(job);
   for (int u = 0; u < job->use_count; u++)

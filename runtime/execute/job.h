@@ -27,6 +27,7 @@ struct Use {
   Job *job;
   Buffer *buffer;
   bool writes;
+  bool paged;    ///< The job has no room for the buffer, and maps it from disk.
   int64_t after; ///< How many uses of the buffer must finish first.
   Use *next;     ///< The next that waits for the buffer.
 };
@@ -90,6 +91,10 @@ struct Job {
     int64_t *tally; ///< A count of the host's that the bytes sent are added to, or NULL.
   } message;
 
+  /// Memory that it allocates while it runs. It fails if there is no room for the first; the second
+  /// is an estimate, such as of a sparse result, which only holds other jobs back.
+  double working_bytes, guessed_bytes;
+
   Use *uses;
   int use_count;
 
@@ -97,6 +102,9 @@ struct Job {
   int64_t order, statement;
   int waiting, parts_taken, parts_done;
   bool skipped, failed;
+  bool starved;    ///< It is skipped, and must not touch its buffers' memory.
+  Pool *pool;      ///< Where it has pinned its buffers, if it has.
+  size_t promised; ///< To that pool.
   Job *next, *previous;
 };
 

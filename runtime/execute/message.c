@@ -11,8 +11,8 @@ static bool size_sparse_message(Job *job, Failure *failure) {
   if (job->kind == JOB_SEND && is_size(job))
     job->message.size = job->skipped ? 0 : buffer->bytes;
   job->message.bytes = job->message.size;
-  return job->kind == JOB_SEND || is_size(job) || buffer_resize(buffer, job->message.bytes) ||
-         failure_no_memory(failure);
+  return job->kind == JOB_SEND || is_size(job) || job->starved ||
+         buffer_resize(buffer, job->message.bytes) || failure_no_memory(failure);
 }
 
 // Sets `data` to the buffer's memory, on the device or the host, or to NULL if it has none.
@@ -23,7 +23,7 @@ static bool find_memory(Device *device, Job *job, char **data, Failure *failure)
   job->message.pinned = *data != NULL;
   if (*data)
     return true;
-  *data = buffer->data;
+  *data = job->starved ? NULL : buffer->data;
   return !sending || job->skipped || device_yield(device, buffer, false, &failure->problem);
 }
 

@@ -1,5 +1,7 @@
 #include "runtime/execute/pool.h"
 
+#include "runtime/report/text.h"
+
 #include <stdint.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -16,6 +18,8 @@ enum {
   // Spare mappings may take memory this far above the peak.
   SPARE_ALLOWANCE = 32 << 20,
   MOST_SPARES_SEARCHED = 1024,
+  // A job that finds its needs as it runs may pass the limit by as much again, or by this.
+  LEAST_OVERDRAFT = 64 << 20,
 };
 
 /// The start of a mapping that is not in use.
@@ -37,6 +41,10 @@ size_t size_class(size_t bytes, size_t smallest) {
 
 static size_t mapping_size(size_t bytes) {
   return pages_round(size_class(bytes + PAGE, PAGE));
+}
+
+size_t pool_footprint(size_t bytes) {
+  return bytes >= SMALLEST_MAPPING && bytes < SIZE_MAX / 2 ? mapping_size(bytes) : bytes;
 }
 
 size_t pages_round(size_t bytes) {
@@ -65,7 +73,7 @@ void pages_unmap(void *memory, size_t bytes) {
 }
 
 void pool_start(Pool *pool) {
-  *pool = (Pool){0};
+  *pool = (Pool){.limit = SIZE_MAX, .most = SIZE_MAX};
   pthread_mutex_init(&pool->lock, NULL);
 }
 
@@ -85,7 +93,52 @@ static void keep_spares_within(Pool *pool, size_t most) {
   }
 }
 
+static void trim_spares(Pool *pool, size_t coming) {
+  size_t used = pool_used(pool) + coming;
+  keep_spares_within(pool, pool->limit > used ? pool->limit - used : 0);
+}
+
+void pool_limit(Pool *pool, size_t limit, size_t most, bool asked, const char *folder) {
+  pool->limit = limit;
+  pool->most = most;
+  pool->asked = asked;
+  if (!pool->spill)
+    pool->spill = spill_new(folder, pool_paging_bytes(pool));
+}
+
+Problem pool_limit_text(const Pool *pool) {
+  Problem text;
+  problem_set(&text, "%s %s", pool->asked ? "--memory allows" : "its node has",
+              text_bytes((double)pool->most).text);
+  return text;
+}
+
+void pool_explain(Pool *pool, Problem *problem) {
+  pthread_mutex_lock(&pool->lock);
+  if (pool->refused > 0)
+    problem_set(problem, "out of memory: this statement needs at least %s on a rank, and %s",
+                text_bytes((double)pool->refused).text, pool_limit_text(pool).message);
+  pool->refused = 0;
+  pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_promise(Pool *pool, int64_t bytes) {
+  pthread_mutex_lock(&pool->lock);
+  pool->promised += (size_t)bytes;
+  trim_spares(pool, 0);
+  pthread_mutex_unlock(&pool->lock);
+}
+
+void pool_note_mapping(Pool *pool, size_t bytes) {
+  pthread_mutex_lock(&pool->lock);
+  bytes = pool->live + (bytes < pool_paging_bytes(pool) ? bytes : pool_paging_bytes(pool));
+  bytes = bytes < pool->limit ? bytes : pool->limit;
+  pool->mapped_peak = bytes > pool->mapped_peak ? bytes : pool->mapped_peak;
+  pthread_mutex_unlock(&pool->lock);
+}
+
 void pool_finish(Pool *pool) {
+  spill_free(pool->spill);
   keep_spares_within(pool, 0);
   pthread_mutex_destroy(&pool->lock);
 }
@@ -104,6 +157,7 @@ static char *take_mapping(Pool *pool, size_t bytes) {
   }
   size_t wanted = pool->live + bytes;
   keep_spares_within(pool, SPARE_ALLOWANCE + (pool->peak > wanted ? pool->peak - wanted : 0));
+  trim_spares(pool, size);
   char *mapping = pages_map(size);
   if (mapping)
     return mapping;
@@ -111,18 +165,30 @@ static char *take_mapping(Pool *pool, size_t bytes) {
   return pages_map(size);
 }
 
+static bool is_overdrawn(Pool *pool, size_t bytes) {
+  size_t overdraft = pool->most > LEAST_OVERDRAFT ? pool->most : LEAST_OVERDRAFT;
+  if (pool->live + bytes <= pool->most || pool->live + bytes - pool->most <= overdraft)
+    return false;
+  pool->refused = pool->live + bytes;
+  return true;
+}
+
 void *pool_take(Pool *pool, size_t bytes) {
   char *memory = NULL;
   if (bytes < SMALLEST_MAPPING)
     memory = aligned_alloc(CACHE_LINE, round_up(bytes, CACHE_LINE));
   pthread_mutex_lock(&pool->lock);
-  if (bytes >= SMALLEST_MAPPING && bytes < SIZE_MAX / 2) {
+  if (bytes < SMALLEST_MAPPING) {
+    trim_spares(pool, bytes);
+  } else if (bytes < SIZE_MAX / 2 && !is_overdrawn(pool, bytes)) {
     memory = take_mapping(pool, bytes);
     if (memory)
       memory += pool->colour++ * COLOUR_STEP % PAGE;
   }
-  if (memory)
+  if (memory) {
     pool->live += bytes;
+    pool->footprint += pool_footprint(bytes);
+  }
   if (pool->live > pool->peak)
     pool->peak = pool->live;
   pthread_mutex_unlock(&pool->lock);
@@ -134,6 +200,7 @@ void pool_give(Pool *pool, void *memory, size_t bytes) {
     free(memory);
   pthread_mutex_lock(&pool->lock);
   pool->live -= bytes;
+  pool->footprint -= pool_footprint(bytes);
   if (bytes >= SMALLEST_MAPPING) {
     Spare *spare = (Spare *)((char *)memory - ((uintptr_t)memory % PAGE));
     *spare = (Spare){pool->spares, mapping_size(bytes)};
@@ -152,7 +219,7 @@ bool pool_fits_peak(Pool *pool, size_t bytes) {
 
 size_t pool_peak(Pool *pool) {
   pthread_mutex_lock(&pool->lock);
-  size_t peak = pool->peak;
+  size_t peak = pool->peak > pool->mapped_peak ? pool->peak : pool->mapped_peak;
   pthread_mutex_unlock(&pool->lock);
   return peak;
 }

@@ -1,5 +1,7 @@
 #include "runtime/execute/queue.h"
 
+#include "runtime/execute/room.h"
+
 #include <stdlib.h>
 
 // Bounds the messages under way, which MPI searches linearly, and keeps their tags apart.
@@ -80,7 +82,7 @@ static bool must_skip(const Queue *queue, const Job *job) {
 static void count_down(Queue *queue, Job *job) {
   if (--job->waiting > 0)
     return;
-  job->skipped = must_skip(queue, job);
+  job->skipped = job->starved || must_skip(queue, job);
   queue->working += job->kind == JOB_WORK;
   if (job->kind != JOB_WORK)
     heap_push(&queue->messages, job);
@@ -136,7 +138,7 @@ static void admit(Queue *queue, Job *job) {
   queue->last_statement = job->statement;
   for (Use *use = job->uses; use < job->uses + job->use_count; use++) {
     Buffer *buffer = use->buffer;
-    if (!buffer->placed)
+    if (!buffer->placed && !job->starved)
       place(queue, job, buffer);
     if (use->after <= buffer->finished)
       continue;
@@ -147,6 +149,8 @@ static void admit(Queue *queue, Job *job) {
       buffer->first_waiting = use;
     buffer->last_waiting = use;
   }
+  if (!job->starved)
+    room_occupy(queue->pool, job);
   if (job->fence) {
     job_list_append(&queue->fences, job);
   } else if (!job->background) {
@@ -158,9 +162,16 @@ static void admit(Queue *queue, Job *job) {
 }
 
 void queue_admit(Queue *queue) {
-  while (queue->unadmitted.first && may_admit(queue, queue->unadmitted.first))
+  while (queue->unadmitted.first && may_admit(queue, queue->unadmitted.first) &&
+         room_make(queue, queue->unadmitted.first))
     admit(queue, job_list_pop(&queue->unadmitted));
   open_fences(queue);
+}
+
+void queue_start(Queue *queue, Job *job) {
+  queue->unfinished++;
+  job->waiting = 1;
+  count_down(queue, job);
 }
 
 void queue_add(Queue *queue, JobList *jobs) {

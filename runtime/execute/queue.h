@@ -1,10 +1,10 @@
 // The jobs that this rank has been given, and which of them may run. Not thread-safe: the executor
 // holds a lock around every call.
 //
-// Jobs are admitted in plan order, and get their memory then. The oldest unfinished job is always
-// admitted, and a message has the same place in the order on both its ranks, so ranks cannot wait
-// for each other in a circle. A later statement is admitted early only while it fits under the peak
-// so far: running ahead never costs memory, and the peak does not depend on timing. In a loop
+// Jobs are admitted in plan order, and get their memory then (room.h). The oldest unfinished job is
+// always admitted, and a message has the same place in the order on both its ranks, so ranks cannot
+// wait for each other in a circle. A later statement is admitted early only while it fits under the
+// peak so far: running ahead never costs memory, and the peak does not depend on timing. In a loop
 // with stale reads it is also admitted when the rank has nothing else to do.
 #pragma once
 
@@ -45,6 +45,9 @@ void queue_add(Queue *queue, JobList *jobs);
 
 /// Admits what can be. Call it after adding jobs, and after freeing finished ones.
 void queue_admit(Queue *queue);
+
+/// Makes a job of the background that has no uses ready at once.
+void queue_start(Queue *queue, Job *job);
 
 /// The next part of the heap's first job. The job leaves the heap with its last part.
 Job *queue_take(JobHeap *heap, int *part);

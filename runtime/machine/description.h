@@ -14,6 +14,7 @@ typedef struct {
   Machine rates; ///< Only its rates, links, torus and device mean anything.
   int ranks_per_node, cores_per_node, devices_per_node;
   int64_t node_memory;
+  int64_t spill_room; ///< Free on the disk of rank 0. No file says this.
 } Description;
 
 /// Replaces whatever the file gives, and leaves the rest.

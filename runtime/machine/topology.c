@@ -1,6 +1,7 @@
 #include "runtime/machine/topology.h"
 
-#include "runtime/machine/description.h"
+#include "io/scratch.h"
+#include "runtime/machine/limits.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/offload.h"
 #include "runtime/resources.h"
@@ -21,7 +22,8 @@ static int thread_count(const stag_context *context, const RankFacts *facts, int
     return context->options->threads;
   if (facts[rank].threads > 0)
     return facts[rank].threads;
-  return (int)max64(1, facts[rank].cores / sharing_cores(facts, context->ranks, rank));
+  int share = facts[rank].cores / sharing_cores(facts, context->ranks, rank);
+  return (int)max64(1, min64(share, limits_most_threads(context->options)));
 }
 
 // Numbers the hosts as nodes, or else makes a node of every `per_node` ranks. Returns the most
@@ -88,23 +90,9 @@ static void describe(stag_context *context, Description *description) {
   description->rates.threads = full_speed_threads(context);
   if (options->machine && !description_read(options->machine, description, &problem))
     context_note_failure(context, STAG_FAILED, &problem);
+  description->spill_room = scratch_room(limits_spill_folder(options));
   if (options->ranks_per_node > 0)
     description->ranks_per_node = options->ranks_per_node;
-}
-
-// A real run keeps the memory that it has. A simulation's nodes have what the description says.
-static void adopt_memory(stag_context *context, const Description *description) {
-  Accounts *accounts = &context->accounts;
-  if (context->simulating) {
-    for (int r = 0; r < context->ranks; r++)
-      context->host_of[r] =
-          r > 0 && context->node_of[r] == context->node_of[r - 1] ? context->host_of[r - 1] : r;
-    if (description->node_memory > 0)
-      accounts->host_limit = description->node_memory;
-  }
-  if (context->options->memory > 0)
-    accounts->rank_limit = context->options->memory;
-  context->scheduler.machine.memory = (int64_t)(accounts_capacity(accounts) / context->ranks);
 }
 
 static void adopt(stag_context *context, const Description *description) {
@@ -129,7 +117,7 @@ static void adopt(stag_context *context, const Description *description) {
   if (!context->simulating || !context->program->device_code ||
       context->options->device == DEVICE_CPU)
     device->memory = 0;
-  adopt_memory(context, description);
+  limits_adopt(context, description);
 }
 
 static bool check_fit(const stag_context *context, Problem *problem) {

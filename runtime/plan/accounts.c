@@ -16,6 +16,8 @@ void accounts_start(Accounts *accounts, int ranks, const int *host_of) {
                          .host_of = host_of,
                          .rank_limit = INT64_MAX,
                          .host_limit = INT64_MAX,
+                         .disk = MOST_BYTES,
+                         .peaks = must_allocate(count, sizeof(int64_t)),
                          .held = must_allocate(count, sizeof(int64_t)),
                          .on_host = must_allocate(count, sizeof(int64_t)),
                          .leaving = must_allocate(count, sizeof(int64_t)),
@@ -23,6 +25,7 @@ void accounts_start(Accounts *accounts, int ranks, const int *host_of) {
 }
 
 void accounts_finish(Accounts *accounts) {
+  free(accounts->peaks);
   free(accounts->held);
   free(accounts->on_host);
   free(accounts->leaving);
@@ -34,22 +37,24 @@ static int64_t in_use(const Accounts *accounts, int rank) {
 }
 
 static void note_peak(Accounts *accounts, int rank) {
-  accounts->peak = max64(accounts->peak, in_use(accounts, rank) + accounts->guessed[rank]);
+  int64_t *peak = &accounts->peaks[rank];
+  *peak = max64(*peak, in_use(accounts, rank) + accounts->guessed[rank]);
+  accounts->peak = max64(accounts->peak, *peak);
+}
+
+static int64_t host_capacity(const Accounts *accounts) {
+  return min64(min64(accounts->host_limit, MOST_BYTES) + min64(accounts->disk, MOST_BYTES),
+               MOST_BYTES);
 }
 
 bool accounts_take(Accounts *accounts, int rank, int64_t bytes, Problem *problem) {
   int64_t *on_host = &accounts->on_host[accounts->host_of[rank]];
-  int64_t host_limit = min64(accounts->host_limit, MOST_BYTES);
-  if (bytes > accounts->rank_limit - in_use(accounts, rank))
+  if (bytes > host_capacity(accounts) - *on_host)
     return problem_set(problem,
-                       "out of memory: rank %d needs at least %s for its blocks, and --memory "
-                       "allows %s (--simulate without it tells the peak)",
-                       rank, text_bytes((double)in_use(accounts, rank) + (double)bytes).text,
-                       text_bytes((double)accounts->rank_limit).text);
-  if (bytes > host_limit - *on_host)
-    return problem_set(problem, "out of memory: cannot allocate %s more, with %s of %s in use",
-                       text_bytes((double)bytes).text, text_bytes((double)*on_host).text,
-                       text_bytes((double)host_limit).text);
+                       "out of memory: the node of rank %d needs at least %s, and has %s with the "
+                       "disk that --spill chooses",
+                       rank, text_bytes((double)*on_host + (double)bytes).text,
+                       text_bytes((double)host_capacity(accounts)).text);
   *on_host += bytes;
   accounts->held[rank] += bytes;
   note_peak(accounts, rank);
@@ -75,14 +80,19 @@ void accounts_settle(Accounts *accounts) {
 }
 
 bool accounts_are_tight(const Accounts *accounts, int rank) {
-  return accounts->held[rank] > accounts->rank_limit / 2 ||
-         accounts->on_host[accounts->host_of[rank]] > accounts->host_limit / 2;
+  return accounts->held[rank] > accounts->rank_limit / 2;
+}
+
+int64_t accounts_excess(const Accounts *accounts) {
+  int64_t excess = 0;
+  for (int r = 0; r < accounts->ranks; r++)
+    excess = min64(excess + max64(0, accounts->peaks[r] - accounts->rank_limit), MOST_BYTES);
+  return excess;
 }
 
 double accounts_capacity(const Accounts *accounts) {
   double hosts = 0;
   for (int r = 0; r < accounts->ranks; r++)
     hosts += accounts->host_of[r] == r;
-  return fmin((double)MOST_BYTES, fmin(hosts * (double)accounts->host_limit,
-                                       accounts->ranks * (double)accounts->rank_limit));
+  return fmin((double)MOST_BYTES, hosts * (double)host_capacity(accounts));
 }

@@ -32,6 +32,7 @@ static bool merge(const Job *job, int part, Worker *worker, Failure *failure) {
   into->traffic.device_tasks += from->traffic.device_tasks;
   into->traffic.rows_exchanged += from->traffic.rows_exchanged;
   into->traffic.exchange_plans += from->traffic.exchange_plans;
+  into->traffic.spilled += from->traffic.spilled;
   into->wait_seconds = fmax(into->wait_seconds, from->wait_seconds);
   into->stop |= from->stop;
   into->views_differ |= from->views_differ || from->view != into->view;

@@ -1,5 +1,6 @@
 #include "runtime/plan/submit.h"
 
+#include "passes/schedule/fit.h"
 #include "passes/schedule/offload.h"
 #include "runtime/exchange/exchange.h"
 #include "runtime/network/contract.h"
@@ -118,7 +119,9 @@ void submit_launch(stag_context *context, Launch *launch, const Tiling *tiling) 
       context_hold(context, statement->operands[o].tensor);
     context->on_device = statement->on_device;
     bool planned = context->lagging && !tiling && stale_plan(context, launch);
-    if (!planned && !exchange_plan(context, launch))
+    // An exchange holds a rank's whole share at once.
+    if (!planned &&
+        (fit_is_doubtful(&context->scheduler, statement) || !exchange_plan(context, launch)))
       submit_tiles(context, launch,
                    tiling ? *tiling
                           : schedule_statement(&context->scheduler, &context->arena, statement));

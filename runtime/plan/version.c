@@ -261,7 +261,8 @@ bool version_check_shape(stag_context *context, const stag_slot *slot, const int
   if (empty || slot->format || bytes <= total)
     return true;
   return problem_set(
-      problem, "out of memory: cannot allocate %s of shape (%s): it takes %s, and there is %s",
+      problem,
+      "out of memory: cannot allocate %s of shape (%s): it takes %s, and memory and disk hold %s",
       slot->name, shape_text(arena, slot->rank, shape), text_bytes(bytes).text,
       text_bytes(total).text);
 }

@@ -84,7 +84,7 @@ static void list_surroundings(const stag_context *context, Sentences *list) {
   const Machine *machine = &context->scheduler.machine;
   if (!context->options->machine)
     say(list, "rates are those of a typical server; --machine gives others");
-  if (context->accounts.rank_limit == INT64_MAX && context->accounts.host_limit == INT64_MAX)
+  if (context->options->memory == 0 && context->accounts.host_limit == INT64_MAX)
     say(list, "memory is unlimited; --memory sets a limit");
   bool sparse = false;
   for (int slot = 0; slot < context->program->slot_count; slot++)

@@ -33,6 +33,10 @@ static void print_totals(FILE *out, const stag_context *context, const Verdict *
             ledger_totals(context->ledger).byte_hops / (double)traffic->between_nodes);
   fprintf(out, "\n  all messages   %s\n", text_bytes((double)traffic->total).text);
   fprintf(out, "  peak memory    %s on the largest rank\n", text_bytes((double)totals->bytes).text);
+  if (traffic->spilled > 0)
+    fprintf(
+        out, "  spills         about %s to disk or more; the largest rank would need %s not to\n",
+        text_bytes((double)traffic->spilled).text, text_bytes((double)context->accounts.peak).text);
   if (context->networks.slices > 0)
     fprintf(out,
             "  networks       %.4g multiply-adds in %.4g slice%s; intermediates of up to %.4g "

@@ -44,6 +44,7 @@ Channel *channel_open(stag_context *context, const Version *version, const Range
     Buffer *buffer = copy_add(context, &channel->slots, version, holder, box)->buffer;
     if (!channel->store)
       continue;
+    buffer->wired = true;
     channel->store->slots[slot] = buffer_retain(buffer);
   }
   return channel;

@@ -138,21 +138,16 @@ def test_a_grid_with_an_idle_rank_gives_the_right_product(stag, rng, tmp_path):
     assert result.stats["tasks_per_rank"].count(0) == 1
 
 
-def test_less_memory_gives_a_flatter_grid_and_then_a_refusal(stag, tmp_path):
+def test_less_memory_gives_a_flatter_grid_and_then_spilling(stag, tmp_path):
     inputs = factors(tmp_path, 4096, 4096, 4096)
     free = simulate(stag(PRODUCT), 8, **inputs).stats
     tight = simulate(stag(PRODUCT), 8, "--memory=120M", **inputs).stats
     assert free["peak_block_bytes"] > 120 * 2**20 >= tight["peak_block_bytes"]
     assert free["bytes_sent"] < tight["bytes_sent"]
-    refusal = simulate(stag(PRODUCT), 8, "--memory=0.1GiB", status=1, **inputs).stderr
-    assert "prog.tsl:1: error: out of memory: rank 0 needs at least" in refusal
-    assert "--memory allows 102.4 MiB" in refusal
-
-
-def test_a_real_run_refuses_to_pass_its_memory(stag):
-    a = np.ones((256, 256))
-    result = stag(PRODUCT).run("--ranks=2 --memory=800K", A=a, B=a, status=1)
-    assert result.stderr.count("--memory allows 800 KiB") == 1
+    assert free["spilled_bytes"] == tight["spilled_bytes"] == 0
+    short = simulate(stag(PRODUCT), 8, "--memory=0.1GiB", **inputs)
+    assert short.stats["spilled_bytes"] > 0
+    assert "spills" in short.stdout
 
 
 @pytest.mark.parametrize(
