@@ -220,6 +220,7 @@ static bool speak(Vigil *vigil, double now) {
 
 static void *keep_vigil(void *state) {
   Vigil *vigil = state;
+  pthread_setname_np(pthread_self(), "vigil");
   double last = seconds_now();
   for (double parting = 0; parting < LONGEST_PARTING_SECONDS;) {
     pthread_mutex_lock(vigil->lock);

@@ -18,7 +18,7 @@
 
 #define WORD "--supervisor="
 
-enum { SIGNALLED = 128, READ_BYTES = 1 << 16, POLL_MILLISECONDS = 100 };
+enum { SIGNALLED = 128, READ_BYTES = 1 << 16, POLL_MILLISECONDS = 100, MOST_LAUNCHES = 3 };
 
 // How long ranks that have reported their end may take to leave MPI.
 static const double LEAVING_SECONDS = 3;
@@ -234,6 +234,13 @@ static const char **list_drafts(Arena *arena, const stag_signature *signature,
   return drafts;
 }
 
+static int attend_launch(const WardenPlan *plan, Hearing *hearing, uint64_t token) {
+  open_orders = warden.orders;
+  job_began = seconds_now();
+  forward_signals(plan->saves);
+  return listen_to_ranks(hearing, token);
+}
+
 bool supervisor_run(const stag_signature *signature, const Options *options, char **argv,
                     int *status, Problem *problem) {
   Arena arena = {0};
@@ -242,16 +249,20 @@ bool supervisor_run(const stag_signature *signature, const Options *options, cha
   WardenPlan plan = {.command = launcher_command(&arena, options, word, argv, problem),
                      .drafts = list_drafts(&arena, signature, options, token),
                      .saves = options->checkpoint != NULL,
-                     .watches = options->recover && launcher_is_local()};
-  bool started = plan.command && warden_start(&plan, &warden, problem);
+                     .tolerated = options->recover && launcher_is_local() ? options->ranks : 0};
+  Hearing hearing = {0};
+  int launcher = 0;
+  bool started = plan.command != NULL;
+  // Ranks cannot recover from a death before they have met, but then they have done nothing yet.
+  for (int launches = options->recover ? MOST_LAUNCHES : 1;
+       started && launches > 0 && !ranks_started && !hearing.ended; launches--) {
+    started = warden_start(&plan, &warden, problem);
+    if (started)
+      launcher = attend_launch(&plan, &hearing, token);
+  }
   arena_free(&arena);
   if (!started)
     return false;
-  open_orders = warden.orders;
-  job_began = seconds_now();
-  forward_signals(plan.saves);
-  Hearing hearing = {0};
-  int launcher = listen_to_ranks(&hearing, token);
   if (!hearing.ended)
     clear_terminal_line();
   bool ended = judge(&hearing, options, launcher, status, problem);

@@ -19,6 +19,9 @@ enum { SIGNALLED = 128, NOT_STARTED = 127 };
 // How long the launcher may take to end its ranks and remove its files, before it is killed.
 static const double PATIENCE_SECONDS = 3;
 
+// How long some ranks may be missing while others wait to meet them.
+static const double MISSING_SECONDS = 2;
+
 /// Sends a signal, or 0 for none, to each living child of `parent`. Returns how many there are.
 static int signal_children(pid_t parent, int signal_number) {
   DIR *processes = opendir("/proc");
@@ -78,6 +81,24 @@ static void wake(int signal_number) {
   (void)signal_number;
 }
 
+typedef struct {
+  int count; ///< Of the launcher's children.
+  double since;
+} Attendance;
+
+// Whether a launcher that tolerates deaths would wait for ever: no rank is left, or one has died
+// before the ranks could watch each other.
+static bool is_forlorn(const WardenPlan *plan, pid_t launcher, bool started, Attendance *seen) {
+  if (plan->tolerated == 0)
+    return false;
+  int count = signal_children(launcher, 0);
+  if (count != seen->count)
+    *seen = (Attendance){count, seconds_now()};
+  if (started)
+    return count == 0;
+  return seen->since > 0 && count < plan->tolerated && seconds_now() > seen->since + MISSING_SECONDS;
+}
+
 /// Passes on orders until the launcher ends, or has had its time to. Returns its status.
 static int attend(const WardenPlan *plan, pid_t launcher, int orders) {
   sigset_t asleep;
@@ -85,16 +106,16 @@ static int attend(const WardenPlan *plan, pid_t launcher, int orders) {
   sigdelset(&asleep, SIGCHLD);
   bool started = false;
   double deadline = 0;
+  Attendance seen = {0};
   while (deadline == 0 || seconds_now() < deadline) {
     int status = 0;
     if (waitpid(launcher, &status, WNOHANG) == launcher)
       return WIFEXITED(status) ? WEXITSTATUS(status) : SIGNALLED + WTERMSIG(status);
     struct pollfd wanted = {deadline == 0 ? orders : -1, POLLIN, 0};
-    int ready = ppoll(&wanted, 1, &(struct timespec){.tv_sec = 1}, &asleep);
+    int ready = ppoll(&wanted, 1, &(struct timespec){.tv_nsec = 500000000}, &asleep);
     unsigned char order = 0;
     bool over = ready > 0 ? read(orders, &order, 1) != 1
-                          : ready == 0 && deadline == 0 && started && plan->watches &&
-                                signal_children(launcher, 0) == 0;
+                          : ready == 0 && deadline == 0 && is_forlorn(plan, launcher, started, &seen);
     if (over) {
       kill(launcher, SIGINT);
       kill(launcher, SIGCONT);

@@ -13,7 +13,8 @@ typedef struct {
   char *const *command;      ///< The launcher's words, ending with NULL.
   const char *const *drafts; ///< Files to remove at the end, likewise.
   bool saves;                ///< The launcher must not act on a SIGTERM that is sent to everyone.
-  bool watches;              ///< The launcher may outlive its ranks, which are its children.
+  /// Unless 0, the launcher has that many ranks as its children, and will not end at their deaths.
+  int tolerated;
 } WardenPlan;
 
 typedef struct {
