@@ -1,7 +1,8 @@
 # stagc finds the runtime in lib/ and include/stagc/, laid out alike in the build and in an install.
 set(runtime_libraries stag_runtime stag_order stag_schedule stag_task stag_io stag_support)
 file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} ../support/*.h
-     ../runtime/program.h ../runtime/scalar.h ../runtime/openacc.h)
+     ../runtime/program.h ../runtime/scalar.h ../runtime/openacc.h ../runtime/library.h
+     ../runtime/stag.h)
 foreach(header IN LISTS headers)
   set(copy ${PROJECT_BINARY_DIR}/include/stagc/${header})
   add_custom_command(OUTPUT ${copy} DEPENDS ${PROJECT_SOURCE_DIR}/${header}

@@ -48,7 +48,7 @@ Status calibrate_run(const Command *command, FILE *errors) {
   Problem problem;
   bool found = toolchain_find(&toolchain, &problem);
   toolchain.entry = "stag_calibrate";
-  Status status = found ? run_cached(&(Job){&run, &source, errors}, &toolchain)
+  Status status = found ? run_cached(&(Job){&run, &source, errors, NULL}, &toolchain)
                         : report(errors, STATUS_FAILED, &problem);
   toolchain_free(&toolchain);
   return status;

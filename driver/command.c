@@ -20,6 +20,7 @@ static const char help_text[] =
     "\n"
     "options:\n"
     "  -o FILE          where to write (default: ./prog, or standard output for text)\n"
+    "  --library        make a shared library (default: ./libprog.so), and prog.h beside it\n"
     "  --cpu=NAME       compile for that processor, such as x86-64-v3, instead of this one\n"
     "  --target=NAME    where kernels run: cpu, cuda or rocm (each with the CPU's too), openacc\n"
     "  --tf32           with cuda: let Float products round their factors to 11 bits\n"
@@ -201,8 +202,11 @@ static bool parse_option(Parser *p, const char *word) {
     return command->action == ACTION_INTERPRET ||
            problem_set(problem, "%s goes with interpret; compiling always optimises", word);
   }
-  if (equal(word, "--library"))
-    return problem_set(problem, "--library is not supported yet");
+  if (equal(word, "--library")) {
+    command->library = true;
+    return (!runs_program(command) && command->action != ACTION_CALIBRATE) ||
+           problem_set(problem, "--library does not go with run, interpret or calibrate");
+  }
   return problem_set(problem, "unknown option '%s'%s", word,
                      runs_program(command) ? "; a program's own options follow its file" : "");
 }

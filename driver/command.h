@@ -33,6 +33,7 @@ typedef struct {
   const char *cpu;
   Target target;
   bool tf32;
+  bool library;
   const char *after; ///< The last pass to run: over the kernels for EMIT_MLIR, else over the loops.
   bool optimised;    ///< Whether any pass runs.
   Emit emit;

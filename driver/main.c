@@ -17,15 +17,30 @@ enum {
   FOLLOWER_WAIT_SECONDS = 10,
 };
 
+/// NULL if the file's name has no extension to take off.
+static const char *source_stem(Arena *arena, const Command *command) {
+  const char *name = basename(command->source);
+  const char *dot = strrchr(name, '.');
+  return dot && dot > name ? arena_format(arena, "%.*s", (int)(dot - name), name) : NULL;
+}
+
+static const char *library_path(Arena *arena, const Command *command) {
+  if (command->output && command->action == ACTION_COMPILE)
+    return command->output;
+  const char *stem = source_stem(arena, command);
+  return arena_format(arena, "./lib%s.so", stem ? stem : basename(command->source));
+}
+
 /// Where the result goes: dir/prog.tsl compiles to ./prog unless told otherwise.
 static const char *choose_output(Arena *arena, const Command *command) {
   if (command->output)
     return command->output;
   if (command->action != ACTION_COMPILE)
     return "-";
-  const char *name = basename(command->source);
-  const char *dot = strrchr(name, '.');
-  return dot && dot > name ? arena_format(arena, "./%.*s", (int)(dot - name), name) : "a.out";
+  if (command->library)
+    return library_path(arena, command);
+  const char *stem = source_stem(arena, command);
+  return stem ? arena_format(arena, "./%s", stem) : "a.out";
 }
 
 static Status perform(const Job *job, const char *output) {
@@ -55,6 +70,10 @@ static Status read_and_perform(Arena *arena, const Command *command, FILE *error
     problem_set(&problem, "writing '%s' would overwrite the program", output);
     return report(errors, STATUS_USAGE, &problem);
   }
+  Library library;
+  if (command->library &&
+      !library_name(arena, library_path(arena, command), command->source, &library, &problem))
+    return report(errors, STATUS_USAGE, &problem);
   Bytes text;
   size_t limit = command->is_network ? MAX_NETWORK_BYTES : MAX_SOURCE_BYTES;
   if (!file_read(command->source, limit, &text, &problem))
@@ -63,7 +82,7 @@ static Status read_and_perform(Arena *arena, const Command *command, FILE *error
     command->argv[0] = arena_format(
         arena, "stagc %s %s", command->action == ACTION_RUN ? "run" : "interpret", command->source);
   Source source = {.path = command->source, .text = text.data, .length = text.size};
-  Status status = perform(&(Job){command, &source, errors}, output);
+  Status status = perform(&(Job){command, &source, errors, command->library ? &library : NULL}, output);
   free(text.data);
   return status;
 }

@@ -1,8 +1,10 @@
 #include "driver/pipeline.h"
 
 #include "codegen/codegen.h"
+#include "codegen/host/library.h"
 #include "codegen/openacc/openacc.h"
 #include "frontend/frontend.h"
+#include "io/draft.h"
 #include "ir/diagnostic.h"
 #include "ir/loop/build.h"
 #include "ir/loop/interpret.h"
@@ -60,6 +62,7 @@ static Status run_stages(const Job *job, bool kernels, Stages *stages) {
     fprintf(job->errors, "stagc: internal error after the front end: %s\n", problem.message);
     return STATUS_FAILED;
   }
+  module->library = job->library ? job->library->function : NULL;
   module->for_accelerator = command->target != TARGET_CPU;
   const char *last = command->action == ACTION_EMIT ? NULL : command->after;
   if (command->optimised && !passes_run_until(module, last, &problem))
@@ -155,12 +158,27 @@ Status pipeline_print(const Job *job, const char *output) {
   return status;
 }
 
+static bool publish_header(const IrModule *module, const char *path, Problem *problem) {
+  Bytes text = {0};
+  FILE *out = open_memstream(&text.data, &text.size);
+  if (out)
+    library_write_header(module, out);
+  bool published = out && fclose(out) == 0 ? file_publish(path, text, false, problem)
+                                           : problem_set(problem, "out of memory");
+  free(text.data);
+  return published;
+}
+
 Status pipeline_compile(const Job *job, Toolchain *toolchain, const char *output) {
   Stages stages = {0};
   Problem problem;
   Status status = run_stages(job, true, &stages);
   Generators generators = {&stages, write_c, stages.codegen ? write_object : NULL};
-  if (status == STATUS_OK && !toolchain_build(toolchain, &generators, output, &problem))
+  const Library *library = toolchain->library = job->library;
+  if (status == STATUS_OK &&
+      !((!library || draft_check(library->header, &problem)) &&
+        toolchain_build(toolchain, &generators, output, &problem) &&
+        (!library || publish_header(stages.module, library->header, &problem))))
     status = report(job->errors, STATUS_FAILED, &problem);
   free_stages(&stages);
   return status;

@@ -10,6 +10,7 @@ typedef struct {
   const Command *command;
   const Source *source;
   FILE *errors;
+  const Library *library; ///< NULL unless it makes one.
 } Job;
 
 /// Prints the problem as stagc's own error, and returns `status`.

@@ -14,7 +14,7 @@
 // Each list ends with NULL.
 static const char *const archive_names[] = {STAG_ARCHIVES NULL};
 static const char *const link_flags[] = {STAG_LINK_FLAGS NULL};
-static const char *const host_flags[] = {"-std=c11",          "-O1",   "-fPIE", "-fno-math-errno",
+static const char *const host_flags[] = {"-std=c11",          "-O1", "-fno-math-errno",
                                          "-ffp-contract=off", "-pipe", "-w",    NULL};
 static const char *const openacc_flags[] = {"-O2", "-fopenacc", "-foffload-options=-lm", NULL};
 
@@ -28,6 +28,7 @@ static bool find_under(Toolchain *toolchain, const char *prefix) {
       return false;
     ARENA_PUSH(arena, toolchain->archives, toolchain->archive_count, archive);
   }
+  toolchain->lib = arena_format(arena, "%s/lib", prefix);
   toolchain->include = arena_format(arena, "%s/include/stagc", prefix);
   return access(toolchain->include, X_OK) == 0;
 }
@@ -40,9 +41,9 @@ bool toolchain_find(Toolchain *toolchain, Problem *problem) {
   if (!realpath("/proc/self/exe", self))
     return problem_set(problem, "cannot tell where stagc is installed: %s", strerror(errno));
   toolchain->self = arena_format(arena, "%s", self);
-  const char *folder = dirname(self);
+  const char *folder = arena_format(arena, "%s", dirname(self));
   return find_under(toolchain, folder) ||
-         find_under(toolchain, arena_format(arena, "%s/..", folder)) ||
+         find_under(toolchain, dirname(arena_format(arena, "%s", folder))) ||
          problem_set(problem, "the runtime's lib/ and include/ are neither in '%s' nor above it",
                      folder);
 }
@@ -71,12 +72,33 @@ static bool start_compiler(Toolchain *toolchain, Workspace *work, bool openacc, 
   add_words(&line, (const char *[]){toolchain->compiler, "-c", work->paths[WORK_HOST_C], "-o",
                                     work->paths[WORK_HOST_OBJECT], "-I", toolchain->include, NULL});
   add_words(&line, host_flags);
+  add_word(&line, toolchain->library ? "-fPIC" : "-fPIE");
   if (toolchain->entry)
     add_word(&line, arena_format(line.arena, "-Dstag_main=%s", toolchain->entry));
   if (openacc)
     add_words(&line, openacc_flags);
   add_word(&line, NULL);
   return workspace_start(work, line.words, problem);
+}
+
+// -Wl would split a name at its commas.
+static void add_linker_option(CommandLine *line, const char *option, const char *value) {
+  add_word(line, "-Xlinker");
+  add_word(line, arena_format(line->arena, "%s=%s", option, value));
+}
+
+// A library finds the runtime beside itself, and then where it is now. The loader needs no help
+// with the system's folder, and would misread a name that has one of its own signs.
+static void add_shared_runtime(CommandLine *line, const Toolchain *toolchain,
+                               const Workspace *work) {
+  add_words(line, (const char *[]){"-shared", "-Wl,-z,defs", "-Wl,--as-needed", NULL});
+  add_linker_option(line, "--soname", toolchain->library->soname);
+  add_linker_option(line, "--version-script", work->paths[WORK_EXPORTS]);
+  add_linker_option(line, "-rpath", "$ORIGIN");
+  if (strcmp(toolchain->lib, "/usr/lib") != 0 && !strpbrk(toolchain->lib, ":$"))
+    add_linker_option(line, "-rpath", toolchain->lib);
+  add_word(line, arena_format(line->arena, "%s/libstag.so", toolchain->lib));
+  add_word(line, "-lm");
 }
 
 static bool start_linker(Toolchain *toolchain, Workspace *work, bool openacc, Problem *problem) {
@@ -87,9 +109,13 @@ static bool start_linker(Toolchain *toolchain, Workspace *work, bool openacc, Pr
     add_words(&line, openacc_flags);
   else
     add_word(&line, work->paths[WORK_KERNELS]);
-  for (int k = 0; k < toolchain->archive_count; k++)
-    add_word(&line, toolchain->archives[k]);
-  add_words(&line, link_flags);
+  if (toolchain->library) {
+    add_shared_runtime(&line, toolchain, work);
+  } else {
+    for (int k = 0; k < toolchain->archive_count; k++)
+      add_word(&line, toolchain->archives[k]);
+    add_words(&line, link_flags);
+  }
   if (!openacc && strcmp(toolchain->compiler, STAG_C_COMPILER) == 0 && access(STAG_GOLD, X_OK) == 0)
     add_word(&line, "-fuse-ld=gold");
   add_word(&line, NULL);
@@ -107,6 +133,13 @@ static bool generate(Generator *generator, const void *state, const char *path, 
   return generated;
 }
 
+// Kernels have the same names in every program, and so must stay inside their library.
+static bool write_exports(const void *state, FILE *out, Problem *problem) {
+  (void)problem;
+  fprintf(out, "{ global: %s; local: *; };\n", ((const Library *)state)->function);
+  return true;
+}
+
 bool toolchain_build(Toolchain *toolchain, const Generators *generators, const char *output,
                      Problem *problem) {
   Workspace work;
@@ -116,7 +149,9 @@ bool toolchain_build(Toolchain *toolchain, const Generators *generators, const c
   const void *state = generators->state;
   bool openacc = !generators->object;
   // The C compiler works on the host program while we lower the kernels.
-  bool ok = generate(generators->c, state, work.paths[WORK_HOST_C], problem) &&
+  bool ok = (!toolchain->library ||
+             generate(write_exports, toolchain->library, work.paths[WORK_EXPORTS], problem)) &&
+            generate(generators->c, state, work.paths[WORK_HOST_C], problem) &&
             start_compiler(toolchain, &work, openacc, problem) &&
             (openacc || generate(generators->object, state, work.paths[WORK_KERNELS], problem)) &&
             workspace_wait(&work, problem) && start_linker(toolchain, &work, openacc, problem) &&

@@ -1,8 +1,8 @@
-// Turning generated code into an executable, with the C compiler and the runtime's archives.
+// Turning generated code into an executable or a library, with the C compiler and the runtime.
 #pragma once
 
 #include "driver/file.h"
-#include "support/arena.h"
+#include "driver/library.h"
 
 #include <stdio.h>
 
@@ -12,6 +12,8 @@ typedef struct {
   const char *self;     ///< The stagc executable.
   const char *include;  ///< The folder of the runtime's headers.
   const char *entry;    ///< The runtime's function that main() calls, if not stag_main().
+  const char *lib;      ///< The folder of its libraries.
+  const Library *library; ///< What to make instead of an executable, or NULL.
   const char **archives;
   int archive_count;
 } Toolchain;
@@ -29,7 +31,7 @@ typedef struct {
   Generator *object; ///< NULL if the C holds the kernels too, with OpenACC pragmas.
 } Generators;
 
-/// Writes the executable to `output`, whole or not at all.
+/// Writes the result to `output`, whole or not at all.
 bool toolchain_build(Toolchain *toolchain, const Generators *generators, const char *output,
                      Problem *problem);
 

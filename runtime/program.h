@@ -3,16 +3,12 @@
 // it at once; the context owns all tensors, so there is nothing to release.
 #pragma once
 
+#include "runtime/stag.h"
 #include "support/format.h"
 #include "support/lapack.h"
 #include "support/network.h"
 #include "support/port.h"
 #include "support/statement.h"
-
-typedef struct stag_context stag_context;
-
-/// Also the exit status of a program.
-typedef enum { STAG_OK, STAG_FAILED, STAG_USAGE, STAG_STOPPED } stag_status;
 
 /// A place where the program can fail. `message` is a pattern for show_message().
 typedef struct {

@@ -113,6 +113,10 @@ void write_program(Writer *w, const char *cpu, const char *const *features) {
   write_processor_check(w, cpu, features);
   write_program_tables(w);
   write_blank(w);
+  if (w->plan->module->library) {
+    write_library_entry(w);
+    return;
+  }
   write_line(w, "int main(int argc, char **argv) {");
   write_line(w, "return stag_main(&program, argc, argv);");
   write_line(w, "}");

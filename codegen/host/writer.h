@@ -134,6 +134,11 @@ char *capture_text(Writer *w, void (*write)(Writer *w));
 /// The whole program, as host_write() describes it, from a writer that has its plan and its file.
 void write_program(Writer *w, const char *cpu, const char *const *features);
 
+// library.c
+
+/// What a library has in place of main().
+void write_library_entry(Writer *w);
+
 // network.c
 
 void write_network_input(Writer *w, const IrStmt *stmt);

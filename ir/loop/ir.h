@@ -341,5 +341,6 @@ typedef struct {
   /// The target is a GPU, so networks are split at compile time, and small rounds of a loop may
   /// have to be statements of their own.
   bool for_accelerator;
+  const char *library; ///< The name of its function, if it becomes a library.
   IrBlock body;
 } IrModule;

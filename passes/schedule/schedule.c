@@ -66,7 +66,7 @@ Tiling schedule_statement(Scheduler *scheduler, Arena *arena, const Statement *s
     static const Proposal HERE = {.pattern = &PATTERN_GATHER};
     return fit_tiling(scheduler, arena, statement, place(scheduler, arena, statement, &HERE));
   }
-  uint64_t key = statement_key(statement);
+  uint64_t key = statement_key(statement) ^ scheduler->program;
   size_t entry = key % SCHEDULE_CACHE_SIZE;
   int64_t held = 0;
   for (int r = 0; r < scheduler->machine.ranks; r++)

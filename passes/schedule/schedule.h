@@ -9,6 +9,7 @@ enum { SCHEDULE_CACHE_SIZE = 512 };
 typedef struct {
   Machine machine;
   const int64_t *held; ///< Bytes of blocks on each rank, as planned so far.
+  uint64_t program;    ///< Keeps apart the statements of programs that take turns.
   int64_t searches;    ///< How often the cache could not answer.
   /// Keyed on structure and placement, never on values: a repeated statement is not costed again.
   struct {

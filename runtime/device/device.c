@@ -42,6 +42,7 @@ static bool choose_device(Device *device, int ordinal, int ranks) {
   size_t spare = 0;
   size_t total = 0;
   if (!device_check(device, driver->device_get(&device->number, ordinal % count)) ||
+      !device_check(device, driver->context_get(&device->foreign)) ||
       !device_check(device, driver->context_retain(&device->context, device->number)) ||
       !device_check(device, driver->context_set(device->context)) ||
       !device_check(device, driver->memory_info(&spare, &total)))
@@ -52,23 +53,48 @@ static bool choose_device(Device *device, int ordinal, int ranks) {
       device, driver_multiprocessors(driver, device->number, &device->queue.multiprocessors));
 }
 
-static bool load_code(Device *device, const stag_device_code *code) {
+// Code that the GPU cannot run leaves the device fit for other programs.
+static bool load_code(Device *device, const stag_device_code *code, Problem *problem) {
   const Driver *driver = &device->driver;
+  Handle handle = NULL;
   int outcome = 0;
-  for (int i = 0; i < code->image_count && !device->module; i++) {
-    outcome = driver->module_load(&device->module, code->images[i].data);
+  for (int i = 0; i < code->image_count && !handle; i++) {
+    outcome = driver->module_load(&handle, code->images[i].data);
     if (outcome != 0)
-      device->module = NULL;
+      handle = NULL;
   }
-  if (!device_check(device, outcome))
-    return problem_set(&device->problem, "the GPU cannot run this program's kernels: %s",
-                       device->problem.message);
-  device->functions = (Handle *)must_allocate((size_t)code->function_count, sizeof(Handle));
-  device->shared_allowed = must_allocate((size_t)code->function_count, sizeof(unsigned));
-  for (int f = 0; f < code->function_count && !device->broken; f++)
-    device_check(
-        device, driver->module_function(&device->functions[f], device->module, code->functions[f]));
+  if (!device_check(device, outcome)) {
+    Problem cause = device->problem;
+    device->broken = false;
+    return problem_set(problem, "the GPU cannot run this program's kernels: %s", cause.message);
+  }
+  size_t count = (size_t)code->function_count;
+  Module *module = must_allocate(1, sizeof *module);
+  *module = (Module){device->modules, code, handle, (Handle *)must_allocate(count, sizeof(Handle)),
+                     must_allocate(count, sizeof(unsigned))};
+  device->modules = device->module = module;
+  for (size_t f = 0; f < count && !device->broken; f++)
+    device_check(device, driver->module_function(&module->functions[f], handle, code->functions[f]));
   return !device->broken;
+}
+
+bool device_select(Device *device, const stag_device_code *code, Problem *problem) {
+  enter(device);
+  device->module = device->modules;
+  while (device->module && device->module->code != code)
+    device->module = device->module->next;
+  bool loaded = device->module || (!device->broken && load_code(device, code, problem));
+  return leave(device, problem) && loaded;
+}
+
+void device_borrow_thread(Device *device) {
+  if (device)
+    device->driver.context_get(&device->foreign);
+}
+
+void device_return_thread(Device *device) {
+  if (device)
+    device->driver.context_set(device->foreign);
 }
 
 static bool make_streams(Device *device) {
@@ -89,7 +115,7 @@ Device *device_open(const stag_device_code *code, int ordinal, int ranks, Proble
   pthread_mutex_init(&device->lock, NULL);
   device->ticket = 1;
   if (driver_open(code->vendor, &device->driver, &device->problem) &&
-      choose_device(device, ordinal, ranks) && load_code(device, code) && make_streams(device))
+      choose_device(device, ordinal, ranks) && load_code(device, code, &device->problem) && make_streams(device))
     return device;
   *problem = device->problem;
   device_close(device);
@@ -116,7 +142,14 @@ static void release_resources(Device *device) {
     dispose(driver->event_destroy, device->events[e]);
   dispose(driver->stream_destroy, device->compute);
   dispose(driver->stream_destroy, device->transfer);
-  dispose(driver->module_unload, device->module);
+  for (Module *module = device->modules, *next = NULL; module; module = next) {
+    next = module->next;
+    dispose(driver->module_unload, module->handle);
+    free((void *)module->functions);
+    free(module->shared_allowed);
+    free(module);
+  }
+  device_return_thread(device);
   driver->context_release(device->number);
 }
 
@@ -126,8 +159,6 @@ void device_close(Device *device) {
   if (device->context)
     release_resources(device);
   pthread_mutex_destroy(&device->lock);
-  free((void *)device->functions);
-  free(device->shared_allowed);
   free(device);
 }
 

@@ -13,6 +13,14 @@
 /// if there is no usable one.
 Device *device_open(const stag_device_code *code, int ordinal, int ranks, Problem *problem);
 
+/// Makes later jobs use another program's kernels. No job is under way.
+bool device_select(Device *device, const stag_device_code *code, Problem *problem);
+
+/// For an application's thread, around its use of the device: the second gives it back the
+/// driver's context that it had. Opening borrows, and closing returns. Both accept NULL.
+void device_borrow_thread(Device *device);
+void device_return_thread(Device *device);
+
 /// Accepts NULL. Every buffer has been released.
 void device_close(Device *device);
 

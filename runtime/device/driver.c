@@ -24,6 +24,7 @@ static const struct {
     {offsetof(Driver, context_retain), {"cuDevicePrimaryCtxRetain", "hipDevicePrimaryCtxRetain"}},
     {offsetof(Driver, context_release),
      {"cuDevicePrimaryCtxRelease_v2", "hipDevicePrimaryCtxRelease"}},
+    {offsetof(Driver, context_get), {"cuCtxGetCurrent", "hipCtxGetCurrent"}},
     {offsetof(Driver, context_set), {"cuCtxSetCurrent", "hipCtxSetCurrent"}},
     {offsetof(Driver, memory_info), {"cuMemGetInfo_v2", "hipMemGetInfo"}},
     {offsetof(Driver, allocate), {"cuMemAlloc_v2", "hipMalloc"}},

@@ -23,6 +23,7 @@ typedef struct {
   int (*device_attribute)(int *value, int attribute, int device);
   int (*context_retain)(Handle *context, int device);
   int (*context_release)(int device);
+  int (*context_get)(Handle *context);
   int (*context_set)(Handle context);
   int (*memory_info)(size_t *free, size_t *total);
   int (*allocate)(DeviceAddress *address, size_t bytes);

@@ -22,11 +22,11 @@ static bool launch(stag_queue *queue, int function, const stag_geometry *geometr
   if (device->cramped)
     return false;
   device->launched = true;
-  Handle handle = device->functions[function];
+  Handle handle = device->module->functions[function];
   unsigned shared = geometry->shared_bytes;
-  if (shared > DEFAULT_SHARED_BYTES / 2 && shared > device->shared_allowed[function] &&
+  if (shared > DEFAULT_SHARED_BYTES / 2 && shared > device->module->shared_allowed[function] &&
       device_check(device, driver_allow_shared(driver, handle, shared)))
-    device->shared_allowed[function] = shared;
+    device->module->shared_allowed[function] = shared;
   const unsigned *grid = geometry->grid;
   const unsigned *block = geometry->block;
   return !device->broken &&

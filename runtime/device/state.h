@@ -26,14 +26,25 @@ typedef struct {
   Handle idle; ///< An event after its last use.
 } Stage;
 
+/// One program's kernels.
+typedef struct Module Module;
+struct Module {
+  Module *next;
+  const stag_device_code *code;
+  Handle handle;
+  Handle *functions;
+  unsigned *shared_allowed; ///< For each function.
+};
+
 struct Device {
   stag_queue queue; ///< First, as kernels see only this.
   pthread_mutex_t lock;
   Driver driver;
   int number;
-  Handle context, module;
-  Handle *functions;
-  unsigned *shared_allowed; ///< For each function.
+  Handle context;
+  Handle foreign; ///< The context that the host's thread had.
+  Module *modules;
+  Module *module; ///< The one in use.
   Handle compute, transfer; ///< Streams.
 
   /// Jobs are numbered as they are issued. Event t % DEVICE_EVENTS follows job t or a later one.

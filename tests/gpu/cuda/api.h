@@ -68,6 +68,7 @@ Status cuDeviceGetName(char *name, int room, int device);
 Status cuDeviceGetAttribute(int *value, unsigned attribute, int device);
 Status cuDevicePrimaryCtxRetain(Context **context, int device);
 Status cuDevicePrimaryCtxRelease_v2(int device);
+Status cuCtxGetCurrent(Context **context);
 Status cuCtxSetCurrent(Context *context);
 
 Status cuMemGetInfo_v2(size_t *spare, size_t *total);

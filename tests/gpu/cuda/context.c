@@ -275,6 +275,13 @@ Status cuDevicePrimaryCtxRelease_v2(int device) {
   return call_end(SIM_SUCCESS);
 }
 
+Status cuCtxGetCurrent(Context **context) {
+  Status status = begin_without_context(__func__);
+  if (!status)
+    *context = current;
+  return call_end(status);
+}
+
 Status cuCtxSetCurrent(Context *context) {
   Status status = begin_without_context(__func__);
   bool known = !context;
