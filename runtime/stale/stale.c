@@ -176,7 +176,7 @@ stag_status stag_stale(stag_context *context, const stag_stale_read *read, int64
     return status;
   Version *current = context->slots[read->from];
   bool oldest = context->staleness->switches.oldest;
-  if (age <= 0 || current->lag || (context->ranks == 1 && !oldest)) {
+  if (age <= 0 || (context->ranks == 1 && !oldest)) {
     stag_copy(context, read->to, read->from);
     return STAG_OK;
   }
