@@ -262,6 +262,7 @@ static bool cut_rows(stag_context *context, Statement *statement, StaleLoop *loo
 bool stale_plan(stag_context *context, Launch *launch) {
   Statement *statement = &launch->statement;
   StaleLoop *loop = context->staleness->loops;
+  switches_delay(context);
   lags_settle(context, NULL);
   bool lags = has_lag(statement);
   if (lags && runs_everywhere(context, statement, loop)) {

@@ -103,12 +103,15 @@ stag_status stag_stale_round(stag_context *context, int line, int number) {
   stag_status status = find_loop(context, line, number, &loop);
   if (status != STAG_OK)
     return status;
+  switches_delay(context); // If the last round computed nothing.
   loop->round++;
   lags_settle(context, loop);
   recuts_free(context, loop, false);
   if (loop->age > 0)
     limit_lead(context, loop);
-  switches_delay(context);
+  context->staleness->delay_is_due = true;
+  if (!context->lagging)
+    switches_delay(context);
   return STAG_OK;
 }
 
@@ -150,9 +153,8 @@ static Version *read_oldest(stag_context *context, History *history, Version *cu
   return history->versions.oldest->version;
 }
 
-// The host does not plan far ahead here. It sends once the reads so far have bound their versions,
-// and goes on when this rank has nothing else to do, so that the next reads bind as late as is
-// free.
+// The host sends only once the reads so far have bound their versions. So none of them can find a
+// version from a later round, and the host is never far ahead.
 static Version *read_newest(stag_context *context, StaleLoop *loop, History *history, int slot,
                             int64_t age) {
   age = min64(age, MOST_AGE);
@@ -164,9 +166,8 @@ static Version *read_newest(stag_context *context, StaleLoop *loop, History *his
   lags_settle(context, NULL);
   probes_forget(context, history, history->oldest);
   pieces_note(context, loop, history, current);
-  Version *view = view_make(context, loop, history, current);
-  executor_drain(context->executor);
-  return view;
+  context->staleness->drained = false;
+  return view_make(context, loop, history, current);
 }
 
 stag_status stag_stale(stag_context *context, const stag_stale_read *read, int64_t age) {

@@ -52,6 +52,8 @@ typedef struct {
 typedef struct Staleness {
   Switches switches;
   uint64_t delays; ///< Drawn so far.
+  bool delay_is_due;
+  bool drained; ///< Whether this rank has finished what it could since the last call of stale().
   StaleLoop *loops;
   Lag *lags;
   Buffer *gate; ///< Read by each job that binds a version, so that the host can wait for them all.
@@ -61,6 +63,8 @@ typedef struct Staleness {
 
 /// Collective: rank 0's environment decides. Refuses the statement if it is wrong.
 Switches switches_read(stag_context *context);
+
+/// Sleeps if that is due: once in a round, ahead of its first computation.
 void switches_delay(stag_context *context);
 
 // view.c

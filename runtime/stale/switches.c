@@ -45,8 +45,9 @@ Switches switches_read(stag_context *context) {
 // it computes nothing, and moves no message.
 void switches_delay(stag_context *context) {
   Staleness *staleness = context->staleness;
-  if (staleness->switches.delay_seconds == 0 || context->simulating)
+  if (!staleness->delay_is_due || staleness->switches.delay_seconds == 0 || context->simulating)
     return;
+  staleness->delay_is_due = staleness->drained = false;
   executor_wait(context->executor, context->lagging ? staleness->gate : NULL);
   executor_drain(context->executor);
   uint64_t key = random_mix(context->options->seed, (uint64_t)context->rank);

@@ -151,6 +151,10 @@ Copy *stale_fetch(stag_context *context, Version *version, const Block *block, c
     return copy;
   Channel *channel = find_channel(context, version, number, wanted, holder);
   channel->used = lag->history->round;
+  if (holder == context->rank && !context->staleness->drained) {
+    executor_drain(context->executor); // The later it binds, the newer the version.
+    context->staleness->drained = true;
+  }
   copy = copy_add(context, &lag->bound[number], version, holder, channel->box);
   channel_bind(context, channel, lag->history->oldest, copy->buffer, context->staleness->gate);
   return copy;
