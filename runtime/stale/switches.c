@@ -52,7 +52,9 @@ void switches_delay(stag_context *context) {
   executor_drain(context->executor);
   uint64_t key = random_mix(context->options->seed, (uint64_t)context->rank);
   double share = random_uniform(random_mix(key, staleness->delays++));
-  struct timespec end = timespec_of(seconds_now() + (share * staleness->switches.delay_seconds));
+  double seconds = share * staleness->switches.delay_seconds;
+  context->plan_started += seconds; // It is not planning.
+  struct timespec end = timespec_of(seconds_now() + seconds);
   while (clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME, &end, NULL) == EINTR)
     ;
 }
