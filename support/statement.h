@@ -92,6 +92,9 @@ typedef struct stag_call {
   const stag_view *views; ///< One for each access.
   void *scratch;          ///< STAG_SCRATCH_BYTES for this thread alone, aligned to a page.
   stag_fault *fault;
+  /// NULL, or the value that every entry of the result's view is taken to hold, whatever its memory
+  /// does. The kernel then sets them all. Only for a statement that `starts`.
+  const stag_scalar *start;
 } stag_call;
 
 /// Returns 0, or 1 after filling the fault. Runs on one thread.
@@ -132,6 +135,7 @@ typedef struct {
   uint64_t anonymous;
   stag_role role;
   stag_flops flops;
+  const bool *starts; ///< Whether the kernel heeds a call's `start`, or NULL for no.
 } stag_statement;
 
 /// Consecutive statements that may instead run strip by strip along one axis of each, so that what

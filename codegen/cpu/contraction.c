@@ -5,13 +5,13 @@
 //       for each chunk of rows: pack the left side, on the first block of columns only
 //         for each sliver of rows: run a row of tiles
 //
-// So the result is walked along its rows, as the prefetcher likes. Block sizes, and whether each
-// side is packed at all, are chosen at run time.
+// So the result is walked along its rows, as the prefetcher likes.
 #include "codegen/cpu/contraction.h"
 
+#include "codegen/cpu/blocking.h"
+#include "codegen/cpu/column.h"
 #include "codegen/cpu/hazard.h"
 #include "codegen/cpu/pack.h"
-#include "codegen/cpu/sweep.h"
 #include "codegen/cpu/tile.h"
 #include "support/statement.h"
 
@@ -33,31 +33,26 @@ enum {
 static_assert(SCRATCH_END <= (size_t)STAG_SCRATCH_BYTES,
               "the packed planes must fit the scratch memory");
 
-enum {
+/// Of each row, per sliver row, in a chunk that is packed across its rows.
+enum { CHUNK_BYTES = 64 };
 
-  SMALL_BYTES = 32 << 10, ///< A side that spans no more is as quick to read where it lies.
-  CHUNK_BYTES = 64,   ///< Of each row, per sliver row, in a chunk that is packed across its rows.
-  SKINNY_DEPTHS = 4,  ///< How much deeper blocks are when a sliver meets only one tile.
-  FEW_SLIVERS = 2,    ///< For so few, the right side is read where it lies...
-  SHALLOW_DEPTH = 16, ///< ...as this many long streams.
-};
+/// The tile functions of one form. Any but the narrow one may be NULL.
+typedef struct {
+  const char *narrow, *wide, *low;
+} TileSet;
 
 typedef struct {
   const Contraction *c;
   const Nest *nest;
   Builder *b;
-  MlirValue scratch;
-  int width;               ///< Of a full tile.
-  const char *tiles[2][2]; ///< By whether quick, then by whether wide.
-
-  MlirValue row_total, column_total, depth_total;
-  MlirValue row_block, column_block, depth_block;
-  MlirValue pitch; ///< What a row of the packed left side takes up.
-  MlirValue packs_left, packs_right;
+  MlirValue scratch, start;
+  int width;        ///< Of a full tile.
+  TileSet tiles[2]; ///< By whether quick.
+  Blocking size;
 
   Position origin; ///< Of the current batch.
   Span rows, columns, depth;
-  MlirValue first_packed; ///< Column. A ragged last tile is always packed, to pad it.
+  MlirValue first_packed; ///< Column. A ragged last tile that cannot shift is packed, to pad it.
 } Blocks;
 
 static MlirValue number(const Blocks *s, int64_t value) {
@@ -68,102 +63,17 @@ static MlirValue at_most(const Blocks *s, MlirValue x, int64_t limit) {
   return mlir_compare(s->b, "ule", x, number(s, limit));
 }
 
+/// x and not y.
+static MlirValue unless(const Blocks *s, MlirValue x, MlirValue y) {
+  return mlir_compare(s->b, "ugt", x, y);
+}
+
 static MlirValue scratch_at(const Blocks *s, int offset) {
   return memory_at_byte(s->b, s->scratch, offset);
 }
 
 static MlirValue quotient(const Blocks *s, MlirValue x, MlirValue y) {
   return mlir_binary(s->b, "arith.divui", x, y);
-}
-
-static MlirValue round_up(const Blocks *s, MlirValue x, int multiple) {
-  return mlir_mul(s->b, mlir_quotient_up(s->b, x, number(s, multiple)), number(s, multiple));
-}
-
-static MlirValue round_down(const Blocks *s, MlirValue x, int multiple) {
-  return mlir_mul(s->b, quotient(s, x, number(s, multiple)), number(s, multiple));
-}
-
-/// A block size that cuts `total` evenly. `limit` is a multiple of `multiple`.
-static MlirValue balance(const Blocks *s, MlirValue total, MlirValue limit, int multiple) {
-  MlirValue blocks = mlir_quotient_up(s->b, mlir_max(s->b, total, number(s, 1)), limit);
-  return mlir_max(s->b, round_up(s, mlir_quotient_up(s->b, total, blocks), multiple),
-                  number(s, multiple));
-}
-
-/// The stream to read in place of a side's packed form, if the sizes favour it; or NULL.
-static const Stream *unpacked(const Blocks *s, const Side *side) {
-  const Contraction *c = s->c;
-  const Stream *stream = side_stream(c, side);
-  const Group *own = side == &c->left ? &c->rows : &c->columns;
-  if (!stream || c->checks_hazards || own->count > 1 || c->depth.count > 1)
-    return NULL;
-  return side == &c->left || (stream->unit_axes & own->set) ? stream : NULL;
-}
-
-static MlirValue spans_little(const Blocks *s, const Stream *stream) {
-  MlirValue extent =
-      mlir_mul(s->b, s->depth_total, stream_stride(s->b, stream, s->c->depth.axes[0]));
-  return at_most(s, extent, SMALL_BYTES / s->c->element_bytes);
-}
-
-static MlirValue negation(const Blocks *s, MlirValue truth) {
-  return mlir_binary(s->b, "arith.xori", truth, mlir_integer(s->b, mlirValueGetType(truth), 1));
-}
-
-/// Whether there are too few rows to repay the packing of a large right side.
-static MlirValue streams_right(const Blocks *s) {
-  MlirValue few = at_most(s, s->row_total, (int64_t)FEW_SLIVERS * s->c->tile_rows);
-  return mlir_both(s->b, few,
-                   negation(s, at_most(s, s->column_total, (int64_t)SHALLOW_DEPTH * s->width)));
-}
-
-static void choose_packing(Blocks *s) {
-  Builder *b = s->b;
-  const Contraction *c = s->c;
-  s->packs_left = s->packs_right = mlir_integer(b, mlir_integer_type(b, 1), 1);
-  const Stream *left = unpacked(s, &c->left);
-  // A sliver that is contiguous along the depth is already as the tile wants it.
-  if (left && (left->unit_axes & c->depth.set))
-    s->packs_left = mlir_compare(b, "sgt", s->column_total, s->column_block);
-  else if (left)
-    s->packs_left = negation(s, spans_little(s, left));
-  const Stream *right = unpacked(s, &c->right);
-  if (right)
-    s->packs_right = negation(s, mlir_either(b, spans_little(s, right), streams_right(s)));
-}
-
-static void choose_blocks(Blocks *s, const Tiling *tiling) {
-  Builder *b = s->b;
-  const Contraction *c = s->c;
-  s->row_total = group_size(s->nest, &c->rows);
-  s->column_total = group_size(s->nest, &c->columns);
-  s->depth_total = group_size(s->nest, &c->depth);
-
-  int line = CACHE_LINE_BYTES / c->element_bytes;
-  // Narrow elements come with wide tiles, whose panel must still fit the block.
-  int deepest = tiling->depth_bytes / (c->element_bytes < 4 ? 4 : c->element_bytes) /
-                (c->left.count > 1 ? 2 : 1);
-  MlirValue limit = number(s, deepest);
-  if (!s->c->packs_across)
-    limit = mlir_select(b, at_most(s, s->column_total, s->width),
-                        number(s, (int64_t)SKINNY_DEPTHS * deepest), limit);
-  if (unpacked(s, &c->right))
-    limit = mlir_select(b, streams_right(s), number(s, SHALLOW_DEPTH), limit);
-  s->depth_block = balance(s, s->depth_total, limit, TRANSPOSED_ROWS);
-  s->pitch = mlir_add(b, round_up(s, s->depth_block, line), number(s, line));
-
-  limit = quotient(s, number(s, tiling->block_bytes / c->element_bytes / c->right.count),
-                   s->depth_block);
-  limit = round_down(s, mlir_min(b, limit, number(s, MAX_SPAN)), s->width);
-  s->column_block = balance(s, s->column_total, mlir_max(b, limit, number(s, s->width)), s->width);
-
-  // A lone plane spreads into the others' room.
-  int room = (c->left.count == 1 ? MAX_PLANES : 1) * LEFT_PLANE_BYTES;
-  limit =
-      mlir_min(b, quotient(s, number(s, room / c->element_bytes), s->pitch), number(s, MAX_SPAN));
-  s->row_block = balance(s, s->row_total, round_down(s, limit, c->tile_rows), c->tile_rows);
-  choose_packing(s);
 }
 
 static Range whole(const Blocks *s, const Span *span) {
@@ -174,7 +84,7 @@ static Range whole(const Blocks *s, const Span *span) {
 static Panel choose_panel(const Blocks *s, const Side *side, Panel packed, MlirValue packs,
                           MlirValue index) {
   Builder *b = s->b;
-  const Stream *stream = unpacked(s, side);
+  const Stream *stream = side_unpacked(s->c, side);
   if (!stream)
     return packed;
   bool is_left = side == &s->c->left;
@@ -191,8 +101,8 @@ static Panel choose_panel(const Blocks *s, const Side *side, Panel packed, MlirV
 /// With one block of columns no row is needed twice, and every chunk reuses the same warm lines.
 static MlirValue packed_left(const Blocks *s, MlirValue chunk_start, MlirValue row) {
   Builder *b = s->b;
-  MlirValue kept = mlir_compare(b, "sgt", s->column_total, s->column_block);
-  return mlir_mul(b, mlir_select(b, kept, row, mlir_sub(b, row, chunk_start)), s->pitch);
+  MlirValue kept = mlir_compare(b, "sgt", s->size.column_total, s->size.column_block);
+  return mlir_mul(b, mlir_select(b, kept, row, mlir_sub(b, row, chunk_start)), s->size.pitch);
 }
 
 static void pack_left(const Blocks *s, Tiles chunk) {
@@ -205,7 +115,7 @@ static void pack_left(const Blocks *s, Tiles chunk) {
                      .vector_width = c->lanes,
                      .data = scratch_at(s, LEFT_AT),
                      .start = packed_left(s, chunk.start, chunk.start),
-                     .line_stride = s->pitch,
+                     .line_stride = s->size.pitch,
                      .plane_bytes = LEFT_PLANE_BYTES,
                      .hazards = scratch_at(s, LEFT_HAZARDS_AT)};
   if (s->c->packs_across) {
@@ -213,7 +123,7 @@ static void pack_left(const Blocks *s, Tiles chunk) {
     packing.lanes = rows;
     packing.vector_width = packing.panel_width = c->tile_rows;
     packing.line_stride = number(s, c->tile_rows);
-    packing.panel_stride = mlir_mul(s->b, s->pitch, packing.line_stride);
+    packing.panel_stride = mlir_mul(s->b, s->size.pitch, packing.line_stride);
   }
   pack(c, &packing);
 }
@@ -226,8 +136,9 @@ static MlirValue right_panel_stride(const Blocks *s) {
 static void pack_right(Blocks *s) {
   MlirValue count = s->columns.count;
   MlirValue is_even = at_most(s, mlir_both(s->b, count, number(s, s->c->lanes - 1)), 0);
-  MlirValue readable = mlir_select(s->b, is_even, count, round_down(s, count, s->width));
-  s->first_packed = mlir_select(s->b, s->packs_right, number(s, 0), readable);
+  MlirValue readable = mlir_select(s->b, mlir_either(s->b, is_even, s->size.shifts), count,
+                                   mlir_both(s->b, count, number(s, -s->width)));
+  s->first_packed = mlir_select(s->b, s->size.packs_right, number(s, 0), readable);
 
   Packing packing = {
       .side = &s->c->right,
@@ -236,6 +147,7 @@ static void pack_right(Blocks *s) {
       .lanes = {&s->columns, s->first_packed, mlir_sub(s->b, count, s->first_packed)},
       .vector_width = s->c->lanes,
       .panel_width = s->width,
+      .shifts = s->size.shifts,
       .data = scratch_at(s, RIGHT_AT),
       .start = number(s, 0),
       .line_stride = number(s, s->width),
@@ -243,7 +155,7 @@ static void pack_right(Blocks *s) {
       .plane_bytes = RIGHT_PLANE_BYTES,
       .hazards = scratch_at(s, RIGHT_HAZARDS_AT)};
   if (s->c->checks_hazards)
-    hazards_clear(s->b, packing.hazards);
+    hazards_start(s->b, packing.hazards, s->size.packs_right);
   Scope branch = mlir_if(s->b, mlir_compare(s->b, "slt", s->first_packed, count), NO_TYPES);
   pack(s->c, &packing);
   mlir_end(s->b, branch, NO_VALUES);
@@ -279,29 +191,30 @@ static void copy_edge(const Blocks *s, MlirValue is_needed, Range rows, Range co
   mlir_end(b, down, NO_VALUES);
 }
 
-static void call_by_width(const Blocks *s, bool quick, MlirValue wide, const TileCall *call) {
-  if (s->c->tile_vectors == 1) {
-    tile_call(s->c, s->tiles[quick][false], call);
+static void call_by_shape(const Blocks *s, TileSet set, MlirValue wide, const TileCall *call) {
+  if (!set.low && !set.wide) {
+    tile_call(s->c, set.narrow, call);
     return;
   }
-  Scope branch = mlir_if(s->b, wide, NO_TYPES);
-  tile_call(s->c, s->tiles[quick][true], call);
+  MlirValue is_low = mlir_both(s->b, wide, at_most(s, call->rows, SHORT_TILE_ROWS));
+  Scope branch = mlir_if(s->b, set.low ? is_low : wide, NO_TYPES);
+  tile_call(s->c, set.low ? set.low : set.wide, call);
   mlir_else(s->b, branch, NO_VALUES);
-  tile_call(s->c, s->tiles[quick][false], call);
+  call_by_shape(s, (TileSet){set.narrow, set.low ? set.wide : NULL, NULL}, wide, call);
   mlir_end(s->b, branch, NO_VALUES);
 }
 
 static void call_tiles(const Blocks *s, MlirValue wide, const TileCall *call) {
   if (!s->c->checks_hazards) {
-    call_by_width(s, false, wide, call);
+    call_by_shape(s, s->tiles[false], wide, call);
     return;
   }
   MlirValue met =
       hazards_meet(s->c, scratch_at(s, LEFT_HAZARDS_AT), scratch_at(s, RIGHT_HAZARDS_AT));
   Scope branch = mlir_if(s->b, met, NO_TYPES);
-  call_by_width(s, false, wide, call);
+  call_by_shape(s, s->tiles[false], wide, call);
   mlir_else(s->b, branch, NO_VALUES);
-  call_by_width(s, true, wide, call);
+  call_by_shape(s, s->tiles[true], wide, call);
   mlir_end(s->b, branch, NO_VALUES);
 }
 
@@ -326,7 +239,10 @@ static MlirValue run_tiles(const Blocks *s, Range rows, TileCall call, MlirValue
   MlirValue wide = mlir_compare(b, "sgt", remaining, number(s, s->width - c->lanes));
   MlirValue width = mlir_select(b, wide, number(s, s->width), number(s, c->lanes));
   MlirValue regular = regular_columns(s, rows, column);
-  MlirValue on_edge = mlir_compare(b, "slt", regular, width);
+  MlirValue lacking = mlir_max(b, mlir_sub(b, width, regular), number(s, 0));
+  call.shift = mlir_select(b, s->size.shifts, lacking, number(s, 0));
+  call.right_shift = mlir_select(b, s->size.packs_right, number(s, 0), call.shift);
+  MlirValue on_edge = mlir_compare(b, "ne", lacking, call.shift);
   MlirValue tiles = mlir_select(b, wide, quotient(s, regular, number(s, s->width)), number(s, 1));
   tiles = mlir_max(b, tiles, number(s, 1));
 
@@ -338,30 +254,56 @@ static MlirValue run_tiles(const Blocks *s, Range rows, TileCall call, MlirValue
   call.result_stride = mlir_select(b, on_edge, number(s, s->width),
                                    stream_stride(b, result, group_inner_axis(&c->rows)));
   Range columns = {&s->columns, column, mlir_min(b, remaining, width)};
-  copy_edge(s, on_edge, rows, columns, false);
+  copy_edge(s, unless(s, on_edge, memory_exists(b, call.start)), rows, columns, false);
   call_tiles(s, wide, &call);
   copy_edge(s, on_edge, rows, columns, true);
   return mlir_mul(b, tiles, width);
 }
 
+static Panel packed_sliver(const Blocks *s, MlirValue chunk_start, MlirValue row) {
+  return (Panel){scratch_at(s, LEFT_AT), packed_left(s, chunk_start, row),
+                 s->c->packs_across ? number(s, 1) : s->size.pitch,
+                 number(s, s->c->packs_across ? s->c->tile_rows : 1)};
+}
+
+/// Where the left side will be read after this sliver. It is always memory that exists, since a
+/// prefetch of any other walks the page tables every time.
+static Panel next_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
+  Builder *b = s->b;
+  const Contraction *c = s->c;
+  MlirValue end = mlir_add(b, rows.first, rows.count);
+  MlirValue is_last = mlir_compare(b, "eq", end, s->rows.count);
+  MlirValue row = mlir_min(b, end, mlir_sub(b, s->rows.count, rows.count));
+  row = mlir_select(b, is_last, number(s, 0), row);
+  // A sliver that is about to be packed still lies in the operand.
+  MlirValue is_packed = s->size.packs_left;
+  if (!c->packs_across)
+    is_packed =
+        mlir_both(b, is_packed,
+                  mlir_either(b, is_last, mlir_compare(b, "sgt", s->columns.start, number(s, 0))));
+  Panel next = choose_panel(s, &c->left, packed_sliver(s, mlir_min(b, chunk_start, row), row),
+                            is_packed, row);
+  MlirValue deeper = mlir_sub(b, s->size.depth_total, mlir_add(b, s->depth.start, s->depth.count));
+  deeper = mlir_mul(b, mlir_min(b, deeper, s->depth.count), next.along);
+  MlirValue moves_on = unless(s, is_last, is_packed);
+  next.start = mlir_add(b, next.start, mlir_select(b, moves_on, deeper, number(s, 0)));
+  return next;
+}
+
 static void run_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
   Builder *b = s->b;
-  Panel packed = {scratch_at(s, LEFT_AT), packed_left(s, chunk_start, rows.first),
-                  s->c->packs_across ? number(s, 1) : s->pitch,
-                  number(s, s->c->packs_across ? s->c->tile_rows : 1)};
-  TileCall call = {.rows = rows.count,
-                   .depth = s->depth.count,
-                   .left = choose_panel(s, &s->c->left, packed, s->packs_left, rows.first)};
-  MlirValue next_row = mlir_add(b, rows.first, number(s, s->c->tile_rows));
-  packed.start = packed_left(s, chunk_start, next_row);
-  // A sliver that is about to be packed still lies in the operand.
-  MlirValue is_packed =
-      s->c->packs_across
-          ? s->packs_left
-          : mlir_both(b, s->packs_left, negation(s, at_most(s, s->columns.start, 0)));
-  Panel next = choose_panel(s, &s->c->left, packed, is_packed, next_row);
-  call.upcoming = memory_at(b, next.data, plane_type(b, s->c->left.planes[0]), next.start);
-  call.upcoming_stride = next.across;
+  Panel packed = packed_sliver(s, chunk_start, rows.first);
+  Panel next = next_sliver(s, chunk_start, rows);
+  MlirValue fetches = mlir_both(b, s->size.fetches_right, at_most(s, rows.first, 0));
+  TileCall call = {
+      .rows = rows.count,
+      .depth = s->depth.count,
+      .left = choose_panel(s, &s->c->left, packed, s->size.packs_left, rows.first),
+      .start = mlir_select(b, at_most(s, s->depth.start, 0), s->start, memory_nowhere(b)),
+      .upcoming = memory_at(b, next.data, plane_type(b, s->c->left.planes[0]), next.start),
+      .upcoming_stride = next.across,
+      .fetched_steps = mlir_select(b, fetches, s->depth.count, number(s, 0)),
+      .ahead = s->size.right_ahead};
   Scope loop = mlir_while_below(b, number(s, 0), s->columns.count);
   mlir_end(b, loop, VALUES(mlir_add(b, loop.index, run_tiles(s, rows, call, loop.index))));
 }
@@ -371,8 +313,9 @@ static void run_block(Blocks *s) {
   const Contraction *c = s->c;
   pack_right(s);
   int slivers = s->c->packs_across ? CHUNK_BYTES / c->element_bytes : 1;
-  Tiles chunk = mlir_tiles(b, s->rows.count, number(s, (int64_t)slivers * c->tile_rows));
-  Scope branch = mlir_if(b, mlir_both(b, s->packs_left, at_most(s, s->columns.start, 0)), NO_TYPES);
+  Tiles chunk = mlir_tiles(b, s->rows.count, mlir_mul(b, number(s, slivers), s->size.sliver_rows));
+  Scope branch =
+      mlir_if(b, mlir_both(b, s->size.packs_left, at_most(s, s->columns.start, 0)), NO_TYPES);
   pack_left(s, chunk);
   mlir_end(b, branch, NO_VALUES);
   if (slivers == 1) {
@@ -389,13 +332,13 @@ static void run_block(Blocks *s) {
 static void run_product(Blocks *s) {
   Builder *b = s->b;
   const Contraction *c = s->c;
-  Tiles rows = mlir_tiles(b, s->row_total, s->row_block);
+  Tiles rows = mlir_tiles(b, s->size.row_total, s->size.row_block);
   s->rows = span_new(s->nest, &c->rows, rows.start, rows.count, scratch_at(s, ROW_TABLE_AT));
-  Tiles depth = mlir_tiles(b, s->depth_total, s->depth_block);
+  Tiles depth = mlir_tiles(b, s->size.depth_total, s->size.depth_block);
   s->depth = span_new(s->nest, &c->depth, depth.start, depth.count, scratch_at(s, DEPTH_TABLE_AT));
   if (c->checks_hazards)
-    hazards_clear(b, scratch_at(s, LEFT_HAZARDS_AT));
-  Tiles columns = mlir_tiles(b, s->column_total, s->column_block);
+    hazards_start(b, scratch_at(s, LEFT_HAZARDS_AT), s->size.packs_left);
+  Tiles columns = mlir_tiles(b, s->size.column_total, s->size.column_block);
   s->columns =
       span_new(s->nest, &c->columns, columns.start, columns.count, scratch_at(s, COLUMN_TABLE_AT));
   run_block(s);
@@ -416,51 +359,27 @@ static void run_batches(Blocks *s, int level, Position origin) {
   mlir_end(s->b, loop, NO_VALUES);
 }
 
-/// The nest for a result that is one contiguous column.
-static Nest without_columns(const Contraction *c) {
-  Builder *b = c->nest->builder;
-  Nest nest = *c->nest;
-  nest.streams = arena_copy(&b->arena, nest.streams, nest.stream_count, sizeof *nest.streams);
-  for (int k = 0; k < nest.stream_count; k++) {
-    nest.streams[k].axes &= ~c->columns.set;
-    nest.streams[k].unit_axes &= ~c->columns.set;
-  }
-  nest.extents[c->columns.axes[0]] = nest.streams[c->output->stream].stride[c->rows.axes[0]] =
-      mlir_index(b, 1);
-  nest.streams[c->output->stream].unit_axes |= c->rows.set;
-  return nest;
-}
-
-/// A transposed matrix times a single column would be all packing, so it runs as a sweep.
-static void run_or_sweep(Blocks *s, const Cpu *cpu) {
-  const Contraction *c = s->c;
-  Nest nest = without_columns(c);
-  SweepPlan plan;
-  if (!s->c->packs_across || c->rows.count > 1 || c->columns.count > 1 ||
-      !sweep_plan(&nest, cpu, &plan)) {
-    run_batches(s, 0, position_origin(c->nest));
-    return;
-  }
-  MlirValue stride = output_stream(c->nest, c->output)->stride[c->rows.axes[0]];
-  MlirValue is_dense = mlir_compare(s->b, "eq", stride, number(s, 1));
-  Scope branch = mlir_if(s->b, mlir_both(s->b, at_most(s, s->column_total, 1), is_dense), NO_TYPES);
-  sweep_build(&nest, &plan);
-  mlir_else(s->b, branch, NO_VALUES);
-  run_batches(s, 0, position_origin(c->nest));
-  mlir_end(s->b, branch, NO_VALUES);
-}
-
-void contraction_build(Lowering *lowering, const Contraction *c, MlirValue scratch) {
+void contraction_build(Lowering *lowering, const Contraction *c, MlirValue scratch,
+                       MlirValue start) {
   Blocks s = {.c = c,
               .nest = c->nest,
               .b = lowering->builder,
               .scratch = scratch,
+              .start = start,
               .width = c->tile_vectors * c->lanes};
   for (int quick = 0; quick <= c->checks_hazards; quick++) {
-    s.tiles[quick][false] = tile_define(lowering, c, 1, quick);
+    s.tiles[quick].narrow = tile_define(lowering, c, (TileShape){c->tile_rows, 1, quick});
     if (c->tile_vectors > 1)
-      s.tiles[quick][true] = tile_define(lowering, c, c->tile_vectors, quick);
+      s.tiles[quick].wide =
+          tile_define(lowering, c, (TileShape){c->tile_rows, c->tile_vectors, quick});
   }
-  choose_blocks(&s, lowering->cpu->tiling);
-  run_or_sweep(&s, lowering->cpu);
+  if (c->tile_rows > SHORT_TILE_ROWS)
+    s.tiles[false].low =
+        tile_define(lowering, c, (TileShape){SHORT_TILE_ROWS, c->tile_vectors, false});
+  Scope branch;
+  bool branches = column_branch(c, lowering->cpu, start, &branch);
+  s.size = blocking_choose(c, lowering->cpu->tiling);
+  run_batches(&s, 0, position_origin(c->nest));
+  if (branches)
+    mlir_end(s.b, branch, NO_VALUES);
 }

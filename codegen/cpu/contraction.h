@@ -45,8 +45,10 @@ typedef struct {
 /// False if the nest is not a contraction, or not one that gains from register tiles.
 bool contraction_find(const Nest *nest, const Cpu *cpu, Contraction *contraction);
 
-/// Builds the loops, and adds the tile functions that they call to the module.
-void contraction_build(Lowering *lowering, const Contraction *contraction, MlirValue scratch);
+/// Builds the loops, and adds the tile functions that they call to the module. `scratch` and
+/// `start` are the kernel's pointers of those names (see stag_call).
+void contraction_build(Lowering *lowering, const Contraction *contraction, MlirValue scratch,
+                       MlirValue start);
 
 /// How a plane is stored: Booleans take a byte.
 MlirType plane_type(Builder *b, const Node *plane);

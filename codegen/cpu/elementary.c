@@ -209,6 +209,20 @@ static bool is_two(MlirValue value) {
          mlirFloatAttrGetValueDouble(mlir_get(op, "value")) == 2;
 }
 
+static bool is_constant(MlirValue value) {
+  MlirOperation op = mlir_definition(value);
+  return mlir_is(op, "vector.broadcast") ? is_constant(mlirOperationGetOperand(op, 0))
+                                         : mlir_is(op, "arith.constant");
+}
+
+/// x86's minimum gives its second operand for a NaN or for two zeros. Taken both ways round, one of
+/// the answers is the NaN or the -0, and setting more bits leaves it so.
+static MlirValue build_minimum(const Math *m, MlirValue x, MlirValue y) {
+  MlirValue first = mlir_select(m->b, mlir_compare(m->b, "olt", x, y), x, y);
+  MlirValue second = mlir_select(m->b, mlir_compare(m->b, "olt", y, x), y, x);
+  return from_bits(m, mlir_either(m->b, bits_of(m, first), bits_of(m, second)));
+}
+
 /// Null if the operation is best left as it is.
 static MlirValue expand(Lowering *lowering, MlirOperation op) {
   Builder *b = lowering->builder;
@@ -217,6 +231,11 @@ static MlirValue expand(Lowering *lowering, MlirOperation op) {
   MlirType type = mlirValueGetType(x);
   const Precision *precision = mlirTypeIsAF32(mlir_scalar_type(type)) ? &SINGLE : &DOUBLE;
   Math m = {b, precision, type, mlir_type_like(type, mlir_integer_type(b, precision->bits))};
+  if (mlir_is(op, "arith.minimumf")) {
+    bool is_cheap = lowering->cpu->family->has_minimum || lane_count(x) == 1 || is_constant(x) ||
+                    is_constant(operands.items[1]);
+    return is_cheap ? (MlirValue){NULL} : build_minimum(&m, x, operands.items[1]);
+  }
   if (mlir_is(op, "math.exp"))
     return build_exp(&m, x);
   if (mlir_is(op, "math.log"))
@@ -229,8 +248,8 @@ static MlirValue expand(Lowering *lowering, MlirOperation op) {
 }
 
 static MlirWalkResult visit(MlirOperation op, void *data) {
-  static const char *const functions[] = {"math.exp",  "math.log", "math.tanh",
-                                          "math.powf", "math.sin", "math.cos"};
+  static const char *const functions[] = {"math.exp", "math.log", "math.tanh",     "math.powf",
+                                          "math.sin", "math.cos", "arith.minimumf"};
   Lowering *lowering = data;
   for (size_t k = 0; k < sizeof functions / sizeof *functions; k++) {
     if (!mlir_is(op, functions[k]))

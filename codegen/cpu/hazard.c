@@ -71,8 +71,8 @@ static MlirValue load_set(Builder *b, MlirValue set) {
   return memory_load(b, mlir_integer_type(b, 32), set, NO_MASK);
 }
 
-void hazards_clear(Builder *b, MlirValue set) {
-  memory_store(b, word(b, 0), set, NO_MASK);
+void hazards_start(Builder *b, MlirValue set, MlirValue is_noted) {
+  memory_store(b, mlir_select(b, is_noted, word(b, 0), word(b, 1 << ALWAYS)), set, NO_MASK);
 }
 
 static MlirValue any_in_classes(Builder *b, MlirValue value, int classes) {

@@ -1,4 +1,4 @@
-// On x86 a minimum that propagates NaN and orders the zeros takes five instructions, and one that
+// On x86 a minimum that propagates NaN and orders the zeros takes three instructions, and one that
 // does neither takes one. Packing notes which hazardous values each side holds; where no pair of
 // them can give NaN or -0, the tile uses the quick form and gets the same bits.
 #pragma once
@@ -8,8 +8,9 @@
 /// Whether the monoid is a real min or max, of a body that has rules.
 bool hazards_apply(const Contraction *contraction);
 
-/// A set of hazards is a word in memory.
-void hazards_clear(Builder *b, MlirValue set);
+/// A set of hazards is a word in memory. It starts empty for a side that `is_noted`, and with the
+/// worst otherwise.
+void hazards_start(Builder *b, MlirValue set, MlirValue is_noted);
 
 /// Adds those of a scalar or a vector.
 void hazards_note(const Contraction *contraction, MlirValue set, MlirValue value);

@@ -94,6 +94,16 @@ MlirValue memory_at_byte(Builder *b, MlirValue base, int64_t offset) {
   return memory_at(b, base, mlir_integer_type(b, 8), mlir_index(b, offset));
 }
 
+MlirValue memory_nowhere(Builder *b) {
+  return mlir_value(b, "llvm.mlir.zero", mlir_type(b, "!llvm.ptr"), NO_VALUES);
+}
+
+MlirValue memory_exists(Builder *b, MlirValue pointer) {
+  MlirType word = mlir_integer_type(b, 64);
+  return mlir_compare(b, "ne", mlir_cast(b, "llvm.ptrtoint", pointer, word),
+                      mlir_integer(b, word, 0));
+}
+
 static void set_alignment(Builder *b, MlirOperation op, MlirType type, MlirValue mask) {
   MlirType width = mlir_integer_type(b, mask.ptr ? 32 : 64);
   mlir_set_attribute(op, "alignment",

@@ -38,6 +38,10 @@ MlirValue lanes_slice(Builder *b, MlirValue x, int first, int step, int count);
 MlirValue memory_at(Builder *b, MlirValue base, MlirType type, MlirValue offset);
 MlirValue memory_at_byte(Builder *b, MlirValue base, int64_t offset);
 
+/// The null pointer, and whether a pointer is another.
+MlirValue memory_nowhere(Builder *b);
+MlirValue memory_exists(Builder *b, MlirValue pointer);
+
 /// These assume no more than an element's alignment. `mask` may be null.
 MlirValue memory_load(Builder *b, MlirType type, MlirValue pointer, MlirValue mask);
 void memory_store(Builder *b, MlirValue value, MlirValue pointer, MlirValue mask);

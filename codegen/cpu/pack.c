@@ -35,6 +35,10 @@ static Cell cell_at(const Packer *p, MlirValue line, MlirValue vector) {
     offset = mlir_add(b, mlir_mul(b, panel, packing->panel_stride),
                       mlir_mul(b, within, mlir_index(b, packing->vector_width)));
   }
+  if (packing->shifts.ptr) {
+    MlirValue last = mlir_sub(b, packing->lanes.count, mlir_index(b, packing->vector_width));
+    lane = mlir_select(b, packing->shifts, mlir_min(b, lane, last), lane);
+  }
   MlirValue line_start = mlir_add(b, packing->start, mlir_mul(b, line, packing->line_stride));
   return (Cell){line, lane, mlir_add(b, line_start, offset)};
 }

@@ -11,13 +11,14 @@ typedef struct {
 
 /// The entry for (line, lane), both counted from the start of their ranges, goes to
 ///   start + line * line_stride + (lane / panel_width) * panel_stride + lane % panel_width.
-/// The last vector of a line is padded with zeros.
+/// The last vector of a line is padded with zeros, unless it shifts.
 typedef struct {
   const Side *side;
   Position origin;
   Range lines, lanes;
   int vector_width;
-  int panel_width; ///< A multiple of the vector width, or 0 for a single panel.
+  int panel_width;  ///< A multiple of the vector width, or 0 for a single panel.
+  MlirValue shifts; ///< If set and true, the last vector is that which ends with the lanes.
   MlirValue data, start, line_stride, panel_stride;
   int plane_bytes;
   MlirValue hazards; ///< The set to add to, if the contraction checks.

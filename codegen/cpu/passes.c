@@ -20,7 +20,7 @@ void lowering_mark(Lowering *lowering, MlirOperation function, const char *mark)
   mlir_set(lowering->builder, function, "passthrough", "[\"%s\"]", mark);
 }
 
-/// Adds the scratch argument.
+/// Adds the last two arguments: a stag_call's `start` and `scratch`.
 static void pass_interface(Lowering *lowering, MlirOperation function) {
   Builder *b = lowering->builder;
   if (has_attribute(function, "stag.cold"))
@@ -28,7 +28,8 @@ static void pass_interface(Lowering *lowering, MlirOperation function) {
   if (!is_public(function))
     return;
   MlirBlock body = mlir_body(function, 0);
-  mlirBlockAddArgument(body, mlir_type(b, "!llvm.ptr"), b->location);
+  for (int k = 0; k < 2; k++)
+    mlirBlockAddArgument(body, mlir_type(b, "!llvm.ptr"), b->location);
   Types arguments = mlir_types_of(b, mlir_arguments(b, body));
   MlirType old = mlirTypeAttrGetValue(mlir_get(function, "function_type"));
   intptr_t count = mlirFunctionTypeGetNumResults(old);
@@ -57,17 +58,34 @@ static void finish_tiling(Lowering *lowering, MlirOperation function, MlirOperat
   lowering_mark(lowering, function, MARK_TILED);
 }
 
+/// Tells the host program whether the kernel heeds its `start`, in a constant named after it.
+static void publish_starts(Lowering *lowering, MlirOperation function, bool starts) {
+  Builder *b = lowering->builder;
+  MlirStringRef name = mlirStringAttrGetValue(mlir_get(function, "sym_name"));
+  b->at = (InsertionPoint){mlirModuleGetBody(lowering->module), function};
+  MlirOperation global = mlir_op(b, "llvm.mlir.global", NO_TYPES, NO_VALUES, 1);
+  mlir_set(b, global, "sym_name", "\"%.*s_starts\"", (int)name.length, name.data);
+  mlir_set(b, global, "global_type", "i8");
+  mlir_set(b, global, "constant", "unit");
+  mlir_set(b, global, "linkage", "#llvm.linkage<external>");
+  mlir_set(b, global, "value", "%d : i8", starts);
+}
+
 static void pass_contract(Lowering *lowering, MlirOperation function) {
+  if (!is_public(function))
+    return;
   MlirOperation generic = find_generic(function);
   Nest nest;
   Contraction contraction;
-  if (!generic.ptr || !is_public(function) || !nest_read(lowering->builder, generic, &nest) ||
-      !contraction_find(&nest, lowering->cpu, &contraction))
-    return;
-  MlirBlock body = mlir_body(function, 0);
-  contraction_build(lowering, &contraction,
-                    mlirBlockGetArgument(body, mlirBlockGetNumArguments(body) - 1));
-  finish_tiling(lowering, function, generic);
+  bool found = generic.ptr && nest_read(lowering->builder, generic, &nest) &&
+               contraction_find(&nest, lowering->cpu, &contraction);
+  if (found) {
+    Values arguments = mlir_arguments(lowering->builder, mlir_body(function, 0));
+    contraction_build(lowering, &contraction, arguments.items[arguments.count - 1],
+                      arguments.items[arguments.count - 2]);
+    finish_tiling(lowering, function, generic);
+  }
+  publish_starts(lowering, function, found);
 }
 
 static void pass_vectorise(Lowering *lowering, MlirOperation function) {

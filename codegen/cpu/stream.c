@@ -64,6 +64,11 @@ Element stream_load(Builder *b, const Stream *stream, MlirValue offset, Lanes la
       {lanes_slice(b, whole, 0, 2, lanes.count), lanes_slice(b, whole, 1, 2, lanes.count)}};
 }
 
+Element stream_load_at(Builder *b, const Stream *stream, MlirValue pointer) {
+  Stream elsewhere = {.base = pointer, .type = stream->type, .parts = stream->parts};
+  return stream_load(b, &elsewhere, mlir_index(b, 0), ONE_LANE);
+}
+
 /// Alternates lanes of x and y: from each group of `group` lanes, `taken` starting at `first`.
 static MlirValue zip(Builder *b, MlirValue x, MlirValue y, int group, int first, int taken) {
   int lanes = lane_count(x);

@@ -40,6 +40,9 @@ MlirValue stream_pointer(Builder *b, const Stream *stream, MlirValue offset);
 Element stream_load(Builder *b, const Stream *stream, MlirValue offset, Lanes lanes);
 void stream_store(Builder *b, const Stream *stream, MlirValue offset, Lanes lanes, Element element);
 
+/// One element of the stream's type, from elsewhere.
+Element stream_load_at(Builder *b, const Stream *stream, MlirValue pointer);
+
 /// Loads one element for each of `offsets`.
 Element stream_gather(Builder *b, const Stream *stream, Values offsets);
 

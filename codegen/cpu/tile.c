@@ -2,14 +2,16 @@
 
 #include "codegen/cpu/hazard.h"
 
-enum { CALL_ARGUMENTS = 15 };
+#include <string.h>
+
+enum { CALL_ARGUMENTS = sizeof(TileCall) / sizeof(MlirValue) };
 
 /// The state of a tile function under construction.
 typedef struct {
   Contraction c; ///< With a copy of the nest whose invariants are the function's arguments.
   Builder *b;
   TileCall call;
-  int vectors, parts;
+  int height, vectors, parts;
   bool quick;
   MlirValue one;   ///< Set if the sides are added by a multiply-add.
   MlirValue *rows; ///< Rows past the last repeat it, which is harmless and saves a special case.
@@ -22,12 +24,9 @@ static bool is_literal(const Node *node) {
 
 void tile_call(const Contraction *c, const char *name, const TileCall *call) {
   Builder *b = c->nest->builder;
-  Values arguments =
-      mlir_join(b, NO_VALUES,
-                VALUES(call->rows, call->tiles, call->depth, call->left.data, call->left.start,
-                       call->left.across, call->left.along, call->right.data, call->right.start,
-                       call->right.across, call->right.along, call->result, call->result_stride,
-                       call->upcoming, call->upcoming_stride));
+  MlirValue fields[CALL_ARGUMENTS];
+  memcpy(fields, call, sizeof fields);
+  Values arguments = {fields, CALL_ARGUMENTS};
   Frame frame = frame_new(c->nest, position_origin(c->nest), ONE_LANE);
   for (int k = 0; k < c->constant_count; k++)
     if (!is_literal(c->constants[k]))
@@ -39,15 +38,15 @@ void tile_call(const Contraction *c, const char *name, const TileCall *call) {
 
 static Types argument_types(const Contraction *c) {
   Builder *b = c->nest->builder;
-  MlirType index = mlir_index_type(b);
-  MlirType pointer = mlir_type(b, "!llvm.ptr");
-  const MlirType fixed[CALL_ARGUMENTS] = {index, index,   index,   pointer, index,
-                                          index, index,   pointer, index,   index,
-                                          index, pointer, index,   pointer, index};
   MlirType *types = NULL;
   int count = 0;
   for (int k = 0; k < CALL_ARGUMENTS; k++)
-    ARENA_PUSH(&b->arena, types, count, fixed[k]);
+    ARENA_PUSH(&b->arena, types, count, mlir_index_type(b));
+  const size_t pointers[] = {offsetof(TileCall, left.data), offsetof(TileCall, right.data),
+                             offsetof(TileCall, result), offsetof(TileCall, start),
+                             offsetof(TileCall, upcoming)};
+  for (size_t k = 0; k < sizeof pointers / sizeof *pointers; k++)
+    types[pointers[k] / sizeof(MlirValue)] = mlir_type(b, "!llvm.ptr");
   for (int k = 0; k < c->constant_count; k++)
     if (!is_literal(c->constants[k]))
       ARENA_PUSH(&b->arena, types, count, c->constants[k]->type);
@@ -66,15 +65,7 @@ static MlirValue clone_value(Builder *b, MlirValue value) {
 static void take_arguments(Tile *tile, const MlirValue *next) {
   Arena *arena = &tile->b->arena;
   Contraction *c = &tile->c;
-  tile->call = (TileCall){next[0],
-                          next[1],
-                          next[2],
-                          {next[3], next[4], next[5], next[6]},
-                          {next[7], next[8], next[9], next[10]},
-                          next[11],
-                          next[12],
-                          next[13],
-                          next[14]};
+  memcpy(&tile->call, next, sizeof tile->call);
   next += CALL_ARGUMENTS;
   Nest *nest = arena_copy(arena, c->nest, 1, sizeof *nest);
   MlirValue *known = ARENA_ARRAY(arena, MlirValue, nest->node_count);
@@ -135,18 +126,22 @@ static Element update(const Tile *tile, const MlirValue *left, const MlirValue *
   return (tile->quick ? hazards_step : output_step)(&frame, c->output, old);
 }
 
+static MlirValue vector_column(const Tile *tile, int vector, MlirValue shift) {
+  MlirValue column = mlir_index(tile->b, (int64_t)vector * tile->c.lanes);
+  return vector == tile->vectors - 1 ? mlir_sub(tile->b, column, shift) : column;
+}
+
 /// One step of the depth: the outer product of a column of the left side and a row of the right.
 static Values build_step(const Tile *tile, MlirValue left_offset, MlirValue right_offset,
-                         Values old) {
+                         MlirValue shift, Values old) {
   Builder *b = tile->b;
   MlirValue(*right)[MAX_PLANES] = arena_allocate(&b->arena, tile->vectors, sizeof *right);
   for (int vector = 0; vector < tile->vectors; vector++)
-    load_right(tile, mlir_add(b, right_offset, mlir_index(b, (int64_t)vector * tile->c.lanes)),
-               right[vector]);
+    load_right(tile, mlir_add(b, right_offset, vector_column(tile, vector, shift)), right[vector]);
 
   MlirValue *updated = NULL;
   int count = 0;
-  for (int row = 0; row < tile->c.tile_rows; row++) {
+  for (int row = 0; row < tile->height; row++) {
     MlirValue left[MAX_PLANES] = {0};
     MlirValue offset =
         mlir_add(b, left_offset, mlir_mul(b, tile->rows[row], tile->call.left.across));
@@ -166,14 +161,14 @@ static Values build_step(const Tile *tile, MlirValue left_offset, MlirValue righ
 typedef struct {
   MlirValue from, to;
   int unroll;
-  MlirValue left_along, right_along;
+  MlirValue left_along, right_along, right_shift;
 } Stretch;
 
 static Values build_stretch(const Tile *tile, MlirValue number, Stretch stretch, Values initial) {
   Builder *b = tile->b;
   const TileCall *call = &tile->call;
   MlirValue right_start = mlir_add(b, call->right.start, mlir_mul(b, number, call->right.across));
-  MlirValue row = mlir_min(b, number, mlir_index(b, tile->c.tile_rows - 1));
+  MlirValue row = mlir_min(b, number, tile->rows[tile->height - 1]);
   MlirType type = plane_type(b, tile->c.left.planes[0]);
   MlirValue upcoming = memory_at(b, call->upcoming, type, mlir_mul(b, row, call->upcoming_stride));
 
@@ -184,7 +179,7 @@ static Values build_stretch(const Tile *tile, MlirValue number, Stretch stretch,
   MlirValue right = mlir_add(b, right_start, mlir_mul(b, loop.index, stretch.right_along));
   Values sums = loop.carried;
   for (int k = 0; k < stretch.unroll; k++) {
-    sums = build_step(tile, left, right, sums);
+    sums = build_step(tile, left, right, stretch.right_shift, sums);
     left = mlir_add(b, left, stretch.left_along);
     right = mlir_add(b, right, stretch.right_along);
   }
@@ -198,10 +193,13 @@ static Stretch packed_stretch(const Tile *tile) {
   Stretch stretch = {.from = mlir_index(b, 0),
                      .unroll = c->unrolled_steps,
                      .left_along = mlir_index(b, c->packs_across ? c->tile_rows : 1),
-                     .right_along = mlir_index(b, (int64_t)c->tile_vectors * c->lanes)};
+                     .right_along = mlir_index(b, (int64_t)c->tile_vectors * c->lanes),
+                     .right_shift = mlir_index(b, 0)};
   MlirValue is_packed =
       mlir_both(b, mlir_compare(b, "eq", tile->call.left.along, stretch.left_along),
                 mlir_compare(b, "eq", tile->call.right.along, stretch.right_along));
+  is_packed =
+      mlir_both(b, is_packed, mlir_compare(b, "eq", tile->call.right_shift, stretch.right_shift));
   MlirValue whole = mlir_both(b, tile->call.depth, mlir_index(b, -c->unrolled_steps));
   stretch.to = mlir_select(b, is_packed, whole, stretch.from);
   return stretch;
@@ -211,7 +209,8 @@ static Stretch packed_stretch(const Tile *tile) {
 static bool is_worth_unrolling(const Tile *tile) {
   const Contraction *c = &tile->c;
   const Node *value = c->output->value[0];
-  return c->unrolled_steps > 1 && tile->vectors == c->tile_vectors && tile->parts == 1 &&
+  return c->unrolled_steps > 1 && tile->height == c->tile_rows &&
+         tile->vectors == c->tile_vectors && tile->parts == 1 &&
          node_is(c->output->result[0], "arith.addf") && node_is(value, "arith.mulf") &&
          (value->operands[0] == c->left.planes[0] || value->operands[1] == c->left.planes[0]);
 }
@@ -221,13 +220,14 @@ static bool is_worth_unrolling(const Tile *tile) {
 static Values accumulate(const Tile *tile, MlirValue number) {
   Builder *b = tile->b;
   const TileCall *call = &tile->call;
-  int count = tile->c.tile_rows * tile->vectors * tile->parts;
+  int count = tile->height * tile->vectors * tile->parts;
   MlirValue *initial = ARENA_ARRAY(&b->arena, MlirValue, count);
   MlirValue identity = lanes_spread(b, tile->c.output->identity, tile->c.lanes);
   for (int k = 0; k < count; k++)
     initial[k] = identity;
   Values sums = {initial, count};
-  Stretch rest = {mlir_index(b, 0), call->depth, 1, call->left.along, call->right.along};
+  Stretch rest = {mlir_index(b, 0), call->depth,       1,
+                  call->left.along, call->right.along, call->right_shift};
   if (is_worth_unrolling(tile)) {
     Stretch packed = packed_stretch(tile);
     sums = build_stretch(tile, number, packed, sums);
@@ -236,47 +236,101 @@ static Values accumulate(const Tile *tile, MlirValue number) {
   return build_stretch(tile, number, rest, sums);
 }
 
-static MlirValue result_offset(const Tile *tile, MlirValue first_column, int row, int column) {
-  Builder *b = tile->b;
-  MlirValue start =
-      mlir_add(b, mlir_mul(b, tile->rows[row], tile->call.result_stride), first_column);
-  return mlir_add(b, start, mlir_index(b, column));
+static Stream result_stream(const Tile *tile) {
+  return (Stream){.base = tile->call.result,
+                  .type = tile->c.output->old[0]->type,
+                  .parts = tile->parts,
+                  .axes = AXIS(0),
+                  .unit_axes = AXIS(0)};
 }
 
-static void build_tile(const Tile *tile, MlirValue number) {
+static MlirValue result_offset(const Tile *tile, MlirValue number, int row, MlirValue column) {
+  Builder *b = tile->b;
+  MlirValue first = mlir_mul(b, number, mlir_index(b, (int64_t)tile->vectors * tile->c.lanes));
+  MlirValue start = mlir_add(b, mlir_mul(b, tile->rows[row], tile->call.result_stride), first);
+  return mlir_add(b, start, column);
+}
+
+static void prefetch_result(const Tile *tile, MlirValue number) {
+  Builder *b = tile->b;
+  Stream result = result_stream(tile);
+  int line = CACHE_LINE_BYTES / (type_bytes(result.type) * tile->parts);
+  for (int row = 0; row < tile->height; row++)
+    for (int column = (tile->vectors * tile->c.lanes) - 1; column >= 0; column -= line)
+      memory_prefetch(
+          b, stream_pointer(b, &result, result_offset(tile, number, row, mlir_index(b, column))));
+}
+
+static void prefetch_right(const Tile *tile, MlirValue number) {
+  Builder *b = tile->b;
+  const TileCall *call = &tile->call;
+  MlirType type = plane_type(b, tile->c.right.planes[0]);
+  MlirValue first = mlir_add(b, call->right.start, mlir_mul(b, number, call->right.across));
+  first = mlir_add(b, first, call->ahead);
+  Scope loop = mlir_count(b, call->fetched_steps);
+  MlirValue line = memory_at(b, call->right.data, type,
+                             mlir_add(b, first, mlir_mul(b, loop.index, call->right.along)));
+  for (int byte = 0; byte < tile->vectors * tile->c.lanes * type_bytes(type);
+       byte += CACHE_LINE_BYTES)
+    memory_prefetch(b, memory_at_byte(b, line, byte));
+  mlir_end(b, loop, NO_VALUES);
+}
+
+/// A lone vector that has shifted overlaps another tile, whose lanes it must keep. The vectors of a
+/// wider tile overlap only each other, and agree there.
+static Element keep_overlap(const Tile *tile, Element entry, Element old) {
+  Builder *b = tile->b;
+  int lanes = tile->c.lanes;
+  MlirValue shift = mlir_cast(b, "arith.index_cast", tile->call.shift, mlir_integer_type(b, 32));
+  MlirValue kept =
+      mlir_compare(b, "slt", lanes_numbered(b, 32, lanes), lanes_spread(b, shift, lanes));
+  for (int part = 0; part < tile->parts; part++)
+    entry.part[part] = mlir_select(b, kept, old.part[part], entry.part[part]);
+  return entry;
+}
+
+/// Combines the sums with the result's entries, or with the start if the result is `fresh`.
+static void finish_tile(const Tile *tile, MlirValue number, Values sums, bool fresh) {
   Builder *b = tile->b;
   const Contraction *c = &tile->c;
-  Stream result = {.base = tile->call.result,
-                   .type = c->output->old[0]->type,
-                   .parts = tile->parts,
-                   .axes = AXIS(0),
-                   .unit_axes = AXIS(0)};
+  Stream result = result_stream(tile);
   Lanes lanes = {.count = c->lanes};
-  int width = tile->vectors * c->lanes;
-  int line = CACHE_LINE_BYTES / (type_bytes(result.type) * tile->parts);
-  MlirValue first = mlir_mul(b, number, mlir_index(b, width));
-  for (int row = 0; row < c->tile_rows; row++)
-    for (int column = width - 1; column >= 0; column -= line)
-      memory_prefetch(b, stream_pointer(b, &result, result_offset(tile, first, row, column)));
+  Element start = fresh ? stream_load_at(b, &result, tile->call.start) : (Element){0};
+  for (int part = 0; fresh && part < tile->parts; part++)
+    start.part[part] = lanes_spread(b, start.part[part], c->lanes);
 
-  Values sums = accumulate(tile, number);
-
-  // Every load comes before any store, for the sake of repeated rows.
-  int count = c->tile_rows * tile->vectors;
+  // Every load comes before any store, for the sake of repeated rows and overlapping vectors.
+  int count = tile->height * tile->vectors;
   Element *entries = ARENA_ARRAY(&b->arena, Element, count);
   MlirValue *offsets = ARENA_ARRAY(&b->arena, MlirValue, count);
   for (int k = 0; k < count; k++) {
     int row = k / tile->vectors;
     int vector = k % tile->vectors;
-    offsets[k] = result_offset(tile, first, row, vector * c->lanes);
-    entries[k] = output_combine(c->nest, c->output, stream_load(b, &result, offsets[k], lanes),
+    offsets[k] = result_offset(tile, number, row, vector_column(tile, vector, tile->call.shift));
+    bool overlaps = tile->vectors == 1 && c->lanes > 1;
+    Element old = fresh && !overlaps ? start : stream_load(b, &result, offsets[k], lanes);
+    entries[k] = output_combine(c->nest, c->output, fresh ? start : old,
                                 element_at(tile, sums.items, row, vector));
+    if (overlaps)
+      entries[k] = keep_overlap(tile, entries[k], old);
   }
   for (int k = 0; k < count; k++)
     stream_store(b, &result, offsets[k], lanes, entries[k]);
 }
 
-const char *tile_define(Lowering *lowering, const Contraction *c, int vectors, bool quick) {
+static void build_tile(const Tile *tile, MlirValue number) {
+  Builder *b = tile->b;
+  prefetch_right(tile, number);
+  prefetch_result(tile, number);
+  Values sums = accumulate(tile, number);
+  Scope branch = mlir_if(b, memory_exists(b, tile->call.start), NO_TYPES);
+  finish_tile(tile, number, sums, true);
+  mlir_else(b, branch, NO_VALUES);
+  finish_tile(tile, number, sums, false);
+  mlir_end(b, branch, NO_VALUES);
+}
+
+const char *tile_define(Lowering *lowering, const Contraction *c, TileShape shape) {
   Builder *b = lowering->builder;
   const char *name = arena_format(&b->arena, "stag_tile_%d", lowering->helper_count++);
   InsertionPoint caller = mlir_enter(b, mlirModuleGetBody(lowering->module));
@@ -287,15 +341,16 @@ const char *tile_define(Lowering *lowering, const Contraction *c, int vectors, b
 
   Tile tile = {.c = *c,
                .b = b,
-               .vectors = vectors,
+               .height = shape.rows,
+               .vectors = shape.vectors,
                .parts = output_stream(c->nest, c->output)->parts,
-               .quick = quick,
-               .rows = ARENA_ARRAY(&b->arena, MlirValue, c->tile_rows)};
+               .quick = shape.quick,
+               .rows = ARENA_ARRAY(&b->arena, MlirValue, shape.rows)};
   take_arguments(&tile, function.carried.items);
-  if (quick && c->adds_by_fma)
+  if (shape.quick && c->adds_by_fma)
     tile.one = lanes_opaque(b, mlir_real(b, lanes_type(c->output->old[0]->type, c->lanes), 1));
   MlirValue last_row = mlir_sub(b, tile.call.rows, mlir_index(b, 1));
-  for (int row = 0; row < c->tile_rows; row++)
+  for (int row = 0; row < shape.rows; row++)
     tile.rows[row] = row == 0 ? mlir_index(b, 0) : mlir_min(b, mlir_index(b, row), last_row);
   Scope loop = mlir_count(b, tile.call.tiles);
   build_tile(&tile, loop.index);

@@ -21,12 +21,24 @@ typedef struct {
   MlirValue tiles, depth;
   Panel left, right;
   MlirValue result, result_stride;
+  /// How many columns back the last vector lies, in the result and in the right side. Not 0 only
+  /// for a single tile, which then leaves alone the columns before its first.
+  MlirValue shift, right_shift;
+  MlirValue start; ///< Null, or points to the value that stands for the result's old entries.
   /// The left side of the next call, of which each tile prefetches one row.
   MlirValue upcoming, upcoming_stride;
+  /// Each tile prefetches so many of its steps of the right side, `ahead` elements further on.
+  MlirValue fetched_steps, ahead;
 } TileCall;
 
-/// Adds a function for tiles `vectors` wide to the module, and returns its name.
-const char *tile_define(Lowering *lowering, const Contraction *contraction, int vectors,
-                        bool quick);
+enum { SHORT_TILE_ROWS = 2 };
+
+typedef struct {
+  int rows, vectors;
+  bool quick; ///< See hazard.h.
+} TileShape;
+
+/// Adds a function to the module, and returns its name.
+const char *tile_define(Lowering *lowering, const Contraction *contraction, TileShape shape);
 
 void tile_call(const Contraction *contraction, const char *name, const TileCall *call);

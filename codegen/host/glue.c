@@ -1,6 +1,6 @@
 // Turns a stag_call into a call of an MLIR function. A memref is passed as its descriptor's fields:
-// the allocated and aligned pointers, an offset, the sizes and the strides. The lowering adds a
-// last parameter, the scratch memory.
+// the allocated and aligned pointers, an offset, the sizes and the strides. The lowering adds two
+// last parameters, the start and the scratch memory.
 #include "codegen/host/writer.h"
 
 typedef struct {
@@ -111,6 +111,7 @@ static void write_call(Writer *w, const Statement *statement, const Kernel *kern
   Call call = {0};
   for (int k = 0; k < kernel->parameter_count; k++)
     pass_parameter(w, &call, statement, kernel->parameters[k]);
+  pass(w, &call, "const void *", "call->start");
   pass(w, &call, "void *", "call->scratch");
   if (kernel_find(kernel, (Parameter){.kind = PARAMETER_FAULT}) >= 0) {
     write_line(w, "int32_t %s(%s);", kernel->symbol, call.types);

@@ -126,7 +126,12 @@ void write_statement_tables(Writer *w, int number) {
   const char *device_kernel = c_device_kernel(w, number);
   int work =
       plan_argument(w->plan, statement, nest->work ? nest->work : ir_int(w->plan->module, 1));
+  bool may_start = !w->write_kernel && statement->trusted_count == 0;
+  if (may_start)
+    write_line(w, "extern const bool %s_starts;", statement->kernel.symbol);
   write_line(w, "static const stag_statement statement%d = {", number);
+  if (may_start)
+    write_line(w, ".starts = &%s_starts,", statement->kernel.symbol);
   write_line(w, ".name = %s, .line = %d, .kernel = kernel%d, .axis_count = %d,",
              c_string(w, statement_name(nest)), line, number, nest->axis_count);
   write_line(w, ".access_count = %d, .accesses = %s, .argument_count = %d, .work = %d,",

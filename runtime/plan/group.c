@@ -73,7 +73,7 @@ static void apportion_stages(const Launch *launch, const Range *box, Job *job) {
   }
 }
 
-static Buffer *start_temporary(const Strips *strips, const Temporary *temporary, Range rows,
+static Binding start_temporary(const Strips *strips, const Temporary *temporary, Range rows,
                                char *memory, Arena *arena) {
   const Operand *first = temporary->first;
   Buffer *buffer = arena_allocate(arena, 1, sizeof *buffer + ((size_t)first->rank * sizeof(Range)));
@@ -87,9 +87,12 @@ static Buffer *start_temporary(const Strips *strips, const Temporary *temporary,
   Range written[STAG_MAX_RANK];
   stage_box(&strips->stages[temporary->stage], rows, box);
   operand_region(first, box, written);
-  if (first->use != STAG_WRITE || !box_equal(first->rank, written, buffer->box))
+  bool is_covered = box_equal(first->rank, written, buffer->box);
+  if (is_covered && launch_may_start(strips->stages[temporary->stage].launch, first))
+    return (Binding){.buffer = buffer, .start = &temporary->fill};
+  if (first->use != STAG_WRITE || !is_covered)
     buffer_fill(buffer, buffer->box, temporary->fill);
-  return buffer;
+  return (Binding){.buffer = buffer};
 }
 
 static bool run_strip(const Launch *launch, Range rows, const Binding *bindings, Worker *worker,
@@ -97,13 +100,15 @@ static bool run_strip(const Launch *launch, Range rows, const Binding *bindings,
   const Strips *strips = launch->state;
   int outside = launch->statement.operand_count;
   arena_reset(&worker->arena);
-  Buffer **inside = ARENA_ARRAY(&worker->arena, Buffer *, strips->temporary_count);
+  Binding *inside = ARENA_ARRAY(&worker->arena, Binding, strips->temporary_count);
   for (int s = 0; s < strips->stage_count; s++) {
     char *memory = worker->strips;
     for (int t = 0; t < strips->temporary_count; t++) {
       const Temporary *temporary = &strips->temporaries[t];
       if (temporary->stage == s)
         inside[t] = start_temporary(strips, temporary, rows, memory, &worker->arena);
+      else
+        inside[t].start = NULL;
       memory += strip_bytes(strips, temporary);
     }
     const Stage *stage = &strips->stages[s];
@@ -111,11 +116,11 @@ static bool run_strip(const Launch *launch, Range rows, const Binding *bindings,
     Binding *own = ARENA_ARRAY(&worker->arena, Binding, count);
     for (int o = 0; o < count; o++)
       own[o] = stage->sources[o] < outside ? bindings[stage->sources[o]]
-                                           : (Binding){inside[stage->sources[o] - outside], NULL};
+                                           : inside[stage->sources[o] - outside];
     Range box[STAG_MAX_RANK];
     stage_box(stage, rows, box);
     double start = worker->laps ? seconds_now() : 0;
-    if (!stage->launch->body(stage->launch, box, own, worker, failure))
+    if (!launch_run(stage->launch, box, own, worker, failure))
       return false;
     if (worker->laps)
       worker->laps[s] += seconds_now() - start;

@@ -92,12 +92,51 @@ static bool call_kernel(const Launch *launch, const Range *box, const Binding *b
   stag_call call = launch_call(launch, box, bindings, &worker->arena, &(stag_view *){NULL});
   call.scratch = worker->scratch;
   call.fault = &fault;
+  for (int o = 0; o < launch->statement.operand_count; o++)
+    if (bindings[o].start)
+      call.start = bindings[o].start;
   if (launch->kernel(&call) == 0)
     return true;
   for (int o = 0; o < launch->statement.operand_count; o++)
     if (bindings[o].sink && sink_failed(bindings[o].sink))
       return failure_no_memory(failure);
   return launch_fail(launch, &fault, failure);
+}
+
+bool launch_may_start(const Launch *launch, const Operand *operand) {
+  const Statement *statement = &launch->statement;
+  if (operand->use != STAG_REDUCE || statement->on_device)
+    return false;
+  for (int o = 0; o < statement->operand_count; o++)
+    if (statement->operands[o].format)
+      return false;
+  uint64_t axes = 0;
+  for (int m = 0; m < operand->rank; m++) {
+    const IndexMap *index = &operand->indices[m];
+    Range range = index_range(index, statement->domain);
+    if (index->low != index->high || index->term_count > 1 ||
+        !box_contains(1, &operand->bounds[m], &range))
+      return false;
+    if (index->term_count == 0)
+      continue;
+    if (index->terms[0].scale != 1 || axes_have(axes, index->terms[0].axis))
+      return false;
+    axes |= UINT64_C(1) << index->terms[0].axis;
+  }
+  return true;
+}
+
+bool launch_run(const Launch *launch, const Range *box, Binding *bindings, Worker *worker,
+                Failure *failure) {
+  for (int o = 0; !launch->starts && o < launch->statement.operand_count; o++) {
+    if (!bindings[o].start)
+      continue;
+    Range region[STAG_MAX_RANK];
+    operand_region(&launch->statement.operands[o], box, region);
+    buffer_fill(bindings[o].buffer, region, *bindings[o].start);
+    bindings[o].start = NULL;
+  }
+  return launch->body(launch, box, bindings, worker, failure);
 }
 
 static IndexMap bind_index(Arena *arena, const stag_index *index, const stag_scalar *arguments) {
@@ -165,10 +204,13 @@ Launch *launch_bind(const stag_context *context, const stag_statement *statement
   for (int s = 0; narrowing && s < narrowing->count; s++)
     if (narrowing->statements[s] == statement)
       box_set(bound->axis_count, bound->domain, narrowing->domains[s]);
+  int results = 0;
   for (int o = 0; o < statement->access_count; o++) {
+    results += statement->accesses[o].use != STAG_READ;
     bound->operands[o] = bind_operand(context, launch, &statement->accesses[o]);
     bound->identity = random_mix(bound->identity, (uint64_t)statement->accesses[o].tensor);
   }
+  launch->starts = results == 1 && statement->starts && *statement->starts;
   if (!box_is_empty(bound->axis_count, bound->domain))
     statement_analyse(bound);
   return launch;

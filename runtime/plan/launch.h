@@ -10,6 +10,9 @@ typedef struct Launch Launch;
 typedef struct {
   Buffer *buffer; ///< It contains the operand's region, or is NULL if that is empty.
   Sink *sink;     ///< What the call writes into instead, if the operand is sparse.
+  /// NULL, or the value of the region's entries, which the buffer does not hold yet. Only where
+  /// launch_may_start() allows it.
+  const stag_scalar *start;
 } Binding;
 
 /// Runs a box of points, with a binding for each operand.
@@ -29,6 +32,7 @@ struct Launch {
   LaunchBody *body;
   DeviceBody *device_body;
   stag_kernel *kernel;
+  bool starts;                       ///< The body heeds its result's `start`.
   stag_device_kernel *device_kernel; ///< May be NULL.
   const stag_scalar *arguments;
   void *state;                  ///< For another body than the kernel.
@@ -46,6 +50,14 @@ Launch *launch_bind(const stag_context *context, const stag_statement *statement
 
 Launch *launch_retain(Launch *launch);
 void launch_release(Launch *launch);
+
+/// Whether `operand` is a dense reduction of which every box, on the CPU, touches its whole region.
+/// It need then not be filled beforehand, which saves a pass over it.
+bool launch_may_start(const Launch *launch, const Operand *operand);
+
+/// Runs the body, first filling any region whose `start` it would not heed.
+bool launch_run(const Launch *launch, const Range *box, Binding *bindings, Worker *worker,
+                Failure *failure);
 
 /// A call for a box, in the host's memory, without scratch or a fault. Sets `views` to its views.
 stag_call launch_call(const Launch *launch, const Range *box, const Binding *bindings, Arena *arena,

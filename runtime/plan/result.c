@@ -172,15 +172,40 @@ static void start_share(stag_context *context, Result *result, int64_t number, S
   }
 }
 
-Buffer *result_buffer(stag_context *context, Result *result, const Task *task,
-                      const Range *region) {
-  int holder = task->tile->holder;
-  int64_t number = version_block_at(result->fresh, region);
-  if (result->old->format)
-    result->blocks[number].written += statement_points(&result->launch->statement, task->box);
+static Share *find_share(const Result *result, int64_t number, int holder) {
   Share *share = result->blocks[number].shares;
   while (share->holder != holder)
     share++;
+  return share;
+}
+
+const stag_scalar *result_leave_unset(stag_context *context, Result *result, const Task *task,
+                                      const Range *region) {
+  if (result->operand->use != STAG_REDUCE)
+    return NULL;
+  int rank = result->old->rank;
+  int64_t number = version_block_at(result->fresh, region);
+  Share *share = find_share(result, number, task->tile->holder);
+  Range box[STAG_MAX_RANK];
+  version_block_box(result->fresh, number, box);
+  const Block *old = old_block_at(result, box);
+  bool owns = share == result->blocks[number].shares;
+  if (share->started || !box_equal(rank, region, box) ||
+      (owns && (old->owner != NO_RANK || !box_contains(rank, old->box, box))) ||
+      !launch_may_start(result->launch, result->operand))
+    return NULL;
+  share->started = true;
+  share->buffer = owns ? version_add_block(context, result->fresh, number, share->holder)
+                       : add_partial(context, result, number, share->holder, &share->partial);
+  return owns ? &old->fill : &result->operand->reduction.identity;
+}
+
+Buffer *result_buffer(stag_context *context, Result *result, const Task *task,
+                      const Range *region) {
+  int64_t number = version_block_at(result->fresh, region);
+  if (result->old->format)
+    result->blocks[number].written += statement_points(&result->launch->statement, task->box);
+  Share *share = find_share(result, number, task->tile->holder);
   start_share(context, result, number, share);
   return share->buffer;
 }

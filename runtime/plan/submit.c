@@ -20,8 +20,9 @@ static const int64_t FARTHEST_START = INT64_C(1) << 62;
 typedef struct {
   stag_context *context;
   Launch *launch;
-  Result **results; ///< For each operand that is written.
-  Buffer **buffers; ///< For each operand of the present task.
+  Result **results;           ///< For each operand that is written.
+  Buffer **buffers;           ///< For each operand of the present task.
+  const stag_scalar **starts; ///< Likewise.
 } Planning;
 
 // What the tile reads of a tensor around one operand's region: for a stencil, the region and its
@@ -82,16 +83,19 @@ static void plan_task(const Task *task, void *state) {
   for (int o = 0; o < statement->operand_count; o++) {
     const Operand *operand = &statement->operands[o];
     Range region[STAG_MAX_RANK];
-    if (!operand_region(operand, task->box, region))
+    planning->starts[o] = NULL;
+    if (!operand_region(operand, task->box, region)) {
       planning->buffers[o] = NULL;
-    else if (operand->use == STAG_READ)
+    } else if (operand->use == STAG_READ) {
       planning->buffers[o] = read_operand(planning, operand, task, region);
-    else
+    } else {
+      planning->starts[o] = result_leave_unset(context, planning->results[o], task, region);
       planning->buffers[o] = result_buffer(context, planning->results[o], task, region);
+    }
   }
   task_count(context, statement, task);
   if (holder == context->rank)
-    task_add(context, planning->launch, task, planning->buffers);
+    task_add_starting(context, planning->launch, task, planning->buffers, planning->starts);
 }
 
 void submit_tiles(stag_context *context, Launch *launch, Tiling tiling) {
@@ -101,7 +105,8 @@ void submit_tiles(stag_context *context, Launch *launch, Tiling tiling) {
 
   load_operands(context, statement, &tiling);
   Planning planning = {context, launch, ARENA_ARRAY(arena, Result *, count),
-                       ARENA_ARRAY(arena, Buffer *, count)};
+                       ARENA_ARRAY(arena, Buffer *, count),
+                       ARENA_ARRAY(arena, const stag_scalar *, count)};
   for (int o = 0; o < count; o++)
     if (statement->operands[o].use != STAG_READ)
       planning.results[o] = result_start(context, launch, &tiling, &statement->operands[o]);

@@ -57,7 +57,7 @@ static bool run_part(const Job *job, int part, Device *device, Worker *worker, F
   for (int o = 0; o < statement->operand_count; o++) {
     const Operand *operand = &statement->operands[o];
     Buffer *buffer = bindings[o].buffer;
-    if (buffer != task->bindings[o].buffer)
+    if (buffer != task->bindings[o].buffer && !bindings[o].start)
       buffer_fill(buffer, buffer->box, operand->reduction.identity);
     if (operand->format && operand->use != STAG_READ && !bindings[o].sink) // A GPU may have tried.
       bindings[o].sink = sink_new(buffer, operand->type, operand->use, operand->format);
@@ -67,7 +67,7 @@ static bool run_part(const Job *job, int part, Device *device, Worker *worker, F
   const Launch *launch = task->launch;
   if (!box_is_empty(statement->axis_count, box) &&
       !(device ? launch->device_body(launch, box, bindings, device, worker, failure)
-               : launch->body(launch, box, bindings, worker, failure)))
+               : launch_run(launch, box, bindings, worker, failure)))
     return false;
   for (int o = 0; o < statement->operand_count; o++)
     if (bindings[o].sink && !sink_close(bindings[o].sink))
@@ -146,21 +146,27 @@ static void choose_balance(TaskJob *task, int parts, Buffer **buffers) {
       task->balanced_axis = -1;
 }
 
-static void bind_part(stag_context *context, Job *job, int part, Buffer **buffers) {
+static void bind_part(stag_context *context, Job *job, int part, Buffer **buffers,
+                      const stag_scalar *const *starts) {
   const TaskJob *task = job->payload;
   const Statement *statement = &task->launch->statement;
   Binding *own = part_bindings(task, part);
   for (int o = 0; o < statement->operand_count; o++) {
     const Operand *operand = &statement->operands[o];
     own[o].buffer = buffers[o];
-    if (!share_needs_partial(statement, operand, task->grid, part))
+    if (!share_needs_partial(statement, operand, task->grid, part)) {
+      if (starts && starts[o])
+        own[o].start = arena_copy(&job->arena, starts[o], 1, sizeof *starts[o]);
       continue;
+    }
     Range box[STAG_MAX_RANK];
     Range region[STAG_MAX_RANK];
     share_part(statement, task->box, task->grid, part, box);
     if (!operand_region(operand, box, region))
       continue;
     own[o].buffer = buffer_new(&context->pool, operand->type, operand->rank, region, NULL);
+    if (launch_may_start(task->launch, operand))
+      own[o].start = &operand->reduction.identity;
     job_use(job, own[o].buffer, true);
     buffer_release(own[o].buffer);
   }
@@ -178,6 +184,11 @@ void task_count(stag_context *context, const Statement *statement, const Task *t
 }
 
 void task_add(stag_context *context, Launch *launch, const Task *task, Buffer **buffers) {
+  task_add_starting(context, launch, task, buffers, NULL);
+}
+
+void task_add_starting(stag_context *context, Launch *launch, const Task *task, Buffer **buffers,
+                       const stag_scalar *const *starts) {
   static const JobType TASK = {run_task,
                                finish_task,
                                release_task,
@@ -208,7 +219,7 @@ void task_add(stag_context *context, Launch *launch, const Task *task, Buffer **
     if (buffers[o])
       job_use(job, buffers[o], statement->operands[o].use != STAG_READ);
   for (int part = 0; part < job->parts; part++)
-    bind_part(context, job, part, buffers);
+    bind_part(context, job, part, buffers, starts);
   context_add(context, job);
 }
 

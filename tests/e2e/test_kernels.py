@@ -27,6 +27,9 @@ PRODUCT_SIZES = [
     (50, 2100, 16),
     (19, 600, 1100),
     (4200, 5, 9),
+    (3, 300, 203),
+    (2, 700, 37),
+    (8, 19, 4099),
 ]
 
 
@@ -68,6 +71,35 @@ def test_products_in_every_layout(stag, rng, element, cpu):
         result = program.run(ONE_CALL, A=a, B=b, S=a.T.copy(), T=b.T.copy())
         assert_same(result["C"], a @ b)
         assert_same(result["D"], a @ b)
+
+
+@pytest.mark.parametrize("cpu", CPUS)
+def test_a_result_starts_from_its_fill(stag, rng, cpu):
+    """Whether the kernel overwrites it or not, and with every width of last tile."""
+    program = stag(
+        """
+        input A: tensor*[Float](m,p); input B: tensor*[Float](p,n);
+        var C = tensor*[Float](m,n) 7.0; var D = tensor*[Float](m,n+1) 5.0;
+        var E = tensor*[Float](m,n) 3.0; var F = tensor*[Float](m,m,n) 2.0;
+        for i = 0, m-1 do for j = 0, n-1 do for k = 0, p-1 do C[i,j] += A[i,k] * B[k,j];
+        for i = 0, m-1 do for j = 0, n-1 do for k = 0, p-1 do D[i,j+1] += A[i,k] - B[k,j];
+        for i = 0, m-1 do for j = 0, n-1 do for k = 0, p-1 do
+          E[i,j] = min(E[i,j], A[i,k] + B[k,j]);
+        for i = 0, m-1 do for j = 0, n-1 do for k = 0, p-1 do F[i,i,j] += B[k,j] * A[i,k];
+        output C, D, E, F;""",
+        f"--cpu={cpu}",
+    )
+    sizes = [(7, 2, n) for n in (1, 3, 5, 9, 15, 17, 31, 47, 50, 65)]
+    for m, p, n in [*sizes, (2, 40, 1), (9, 3000, 21), (4, 1, 4100), (40, 2000, 70)]:
+        a, b = integers(rng, "Float", m, p), integers(rng, "Float", p, n)
+        diagonal = np.full((m, m, n), 2, np.float32)
+        diagonal[range(m), range(m)] += a @ b
+        for layout in [ONE_CALL, "--threads=3", "--block=19 --ranks=2"][: 3 if m == 9 else 2]:
+            result = program.run(layout, A=a, B=b)
+            assert_same(result["C"], 7 + a @ b)
+            assert_same(result["D"], 5 + np.pad(a.sum(1)[:, None] - b.sum(0), ((0, 0), (1, 0))))
+            assert_same(result["E"], (a[:, :, None] + b).min(1, initial=3))
+            assert_same(result["F"], diagonal)
 
 
 @pytest.mark.parametrize("cpu", CPUS[:2])
@@ -181,14 +213,16 @@ def test_extrema_propagate_nan(stag, rng, name):
         k = 22 if number % 2 else 5  # In a tail, or in a whole vector.
         a[8, k], b[k, k - 4] = left, right
         with np.errstate(invalid="ignore"):
-            assert_same(program.run(ONE_CALL, A=a, B=b)["C"], reference(a[:, :, None], b[None]))
+            for rows in (a, a[7:10]):  # Few rows read the right side without packing it.
+                expected = reference(rows[:, :, None], b[None])
+                assert_same(program.run(ONE_CALL, A=rows, B=b)["C"], expected)
 
 
 def test_min_plus_orders_the_zeros(stag):
     start, update, _ = EXTREMA["min_plus"]
     program = stag(product_program(start, f"C[i,j] = {update}"))
-    for k in range(3):
-        a, b = np.zeros((7, 3)), np.zeros((3, 9))
+    for k, m in enumerate([3, 7, 20]):
+        a, b = np.zeros((m, 3)), np.zeros((3, 9))
         a[2, k] = b[k, 4] = -0.0
         signs = np.signbit(program.run(ONE_CALL, A=a, B=b)["C"])
         assert np.argwhere(signs).tolist() == [[2, 4]]

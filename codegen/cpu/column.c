@@ -1,0 +1,77 @@
+#include "codegen/cpu/column.h"
+
+#include "codegen/cpu/sweep.h"
+
+/// Fewer points than this along the lanes are quicker in a tile.
+enum { SHORTEST_SWEEP = 16 };
+
+/// The axis of the stream's next mode after the one that holds `column`, if that one is its last.
+static int axis_beside(const Stream *stream, AxisSet column) {
+  for (int axis = 0; (stream->unit_axes & column) && axis < STAG_MAX_RANK; axis++)
+    if ((stream->axes & AXIS(axis)) && stream->depth[axis] == 1)
+      return axis;
+  return NO_AXIS;
+}
+
+/// The nest for one column, in which whatever had contiguous columns is contiguous down the column.
+/// Sets `applies` to whether the box and its operands are like that.
+static Nest without_columns(const Contraction *c, MlirValue *applies) {
+  Builder *b = c->nest->builder;
+  Nest nest = *c->nest;
+  nest.streams = arena_copy(&b->arena, nest.streams, nest.stream_count, sizeof *nest.streams);
+  MlirValue one = mlir_index(b, 1);
+  *applies = mlir_compare(b, "eq", nest.extents[c->columns.axes[0]], one);
+  nest.extents[c->columns.axes[0]] = one;
+  for (Stream *stream = nest.streams; stream < nest.streams + nest.stream_count; stream++) {
+    int axis = axis_beside(stream, c->columns.set);
+    stream->axes &= ~c->columns.set;
+    stream->unit_axes &= ~c->columns.set;
+    if (axis == NO_AXIS)
+      continue;
+    *applies = mlir_both(b, *applies, mlir_compare(b, "eq", stream->stride[axis], one));
+    stream->stride[axis] = one;
+    stream->unit_axes |= AXIS(axis);
+  }
+  return nest;
+}
+
+/// Sets the result's entries along `axes`, from `position` on.
+static void fill_result(const Nest *nest, AxisSet axes, Position position, Element value) {
+  if (axes == 0) {
+    stream_store(nest->builder, output_stream(nest, nest->outputs), position[nest->outputs->stream],
+                 ONE_LANE, value);
+    return;
+  }
+  int axis = __builtin_ctzll(axes);
+  Scope loop = mlir_count(nest->builder, nest->extents[axis]);
+  fill_result(nest, axes & ~AXIS(axis), position_move(nest, position, axis, loop.index), value);
+  mlir_end(nest->builder, loop, NO_VALUES);
+}
+
+bool column_branch(const Contraction *c, const Cpu *cpu, MlirValue start, Scope *branch) {
+  Builder *b = c->nest->builder;
+  if (c->rows.count > 1 || c->columns.count > 1)
+    return false;
+  // A sweep would compute the right side again for every row.
+  for (int p = 0; p < c->right.count && !c->packs_across; p++)
+    if (c->right.planes[p]->kind != NODE_STREAM)
+      return false;
+  MlirValue applies;
+  Nest nest = without_columns(c, &applies);
+  SweepPlan plan;
+  if (!sweep_plan(&nest, cpu, &plan))
+    return false;
+  // A transposed matrix would otherwise be all packing, however short its rows.
+  if (!c->packs_across)
+    applies = mlir_both(
+        b, applies,
+        mlir_compare(b, "sge", nest.extents[plan.vector_axis], mlir_index(b, SHORTEST_SWEEP)));
+  *branch = mlir_if(b, applies, NO_TYPES);
+  const Stream *result = output_stream(&nest, nest.outputs);
+  Scope fresh = mlir_if(b, memory_exists(b, start), NO_TYPES);
+  fill_result(&nest, result->axes, position_origin(&nest), stream_load_at(b, result, start));
+  mlir_end(b, fresh, NO_VALUES);
+  sweep_build(&nest, &plan);
+  mlir_else(b, *branch, NO_VALUES);
+  return true;
+}
