@@ -4,6 +4,7 @@
 #pragma once
 
 #include "ir/loop/ir.h"
+#include "support/pass.h"
 #include "support/problem.h"
 
 #include <stdio.h>
@@ -24,10 +25,17 @@ typedef struct Codegen Codegen;
 /// result. `cpu` is a processor's name, or NULL for this machine's. NULL if the name is unknown.
 Codegen *codegen_new(IrModule *module, const char *cpu, Problem *problem);
 
+/// Sets the CPU's tile sizes from the text of --tile.
+bool codegen_retile(Codegen *codegen, const char *sizes, Problem *problem);
+
 typedef struct {
   stag_vendor vendor;
   bool tf32; ///< Whether products of Floats may round their factors for the tensor cores.
 } CodegenGpu;
+
+/// Takes a module that the user has edited in place of the kernels, if it fits the program and can
+/// be lowered; otherwise prints diagnostics. `gpu` is what codegen_add_gpu() will get, or NULL.
+bool codegen_adopt(Codegen *codegen, const Source *edited, const CodegenGpu *gpu, FILE *errors);
 
 /// Gives the statements GPU kernels too, and leaves a remark on each. The host C then holds their
 /// images, and takes time to write. Call it at most once, before writing anything.
@@ -37,14 +45,17 @@ void codegen_add_gpu(Codegen *codegen, CodegenGpu options);
 /// it first and compile it while the object is being made. The caller checks `out` for errors.
 bool codegen_write(Codegen *codegen, CodegenOutput output, FILE *out, Problem *problem);
 
-/// The name of one of the passes over the CPU's kernels, in their order, or NULL past the last.
-const char *codegen_cpu_pass_name(int index);
+/// One of the passes over the CPU's kernels, in their order. Its name is NULL past the last.
+PassInfo codegen_cpu_pass(int index);
+
+/// How many of them an adopted module had already been through.
+int codegen_cpu_passes_done(const Codegen *codegen);
 
 /// Writes the CPU's kernels as MLIR, after the pass with that name.
 bool codegen_write_cpu_mlir(Codegen *codegen, const char *after, FILE *out, Problem *problem);
 
 /// Likewise for the GPU's.
-const char *codegen_gpu_pass_name(int index);
+PassInfo codegen_gpu_pass(int index);
 bool codegen_write_gpu_mlir(Codegen *codegen, const char *after, FILE *out, Problem *problem);
 
 void codegen_free(Codegen *codegen);

@@ -75,14 +75,18 @@ static bool hash_toolchain(struct sha256_ctx *hash, Toolchain *toolchain, Proble
   return ok && hash_headers(hash, &toolchain->arena, toolchain->include, problem);
 }
 
-static bool make_key(Toolchain *toolchain, const Source *source, const Command *command,
-                     char key[KEY_LENGTH], Problem *problem) {
+static bool make_key(Toolchain *toolchain, const Job *job, char key[KEY_LENGTH], Problem *problem) {
+  const Source *source = job->source;
+  const Command *command = job->command;
   struct sha256_ctx hash;
   sha256_init(&hash);
   hash_part(&hash, source->text, source->length);
   hash_text(&hash, source->path); // Run-time errors print it.
   hash_text(&hash, command->cpu ? command->cpu : "");
-  const char choices[] = {(char)command->target, (char)command->tf32,
+  hash_text(&hash, command->tile ? command->tile : "");
+  if (job->kernels)
+    hash_part(&hash, job->kernels->text, job->kernels->length);
+  const char choices[] = {(char)command->target, (char)command->tf32, (char)(job->kernels != NULL),
                           (char)command->network.element};
   hash_part(&hash, choices, sizeof choices);
   hash_part(&hash, (const char *)&command->network.search_seconds,
@@ -99,18 +103,9 @@ static bool make_key(Toolchain *toolchain, const Source *source, const Command *
   return true;
 }
 
-static void make_folders(char *path) {
-  for (char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/')) {
-    *slash = '\0';
-    mkdir(path, S_IRWXU);
-    *slash = '/';
-  }
-  mkdir(path, S_IRWXU);
-}
-
 /// We execute what is in the folder, so nobody else may be able to put anything there.
-static bool usable_folder(char *path) {
-  make_folders(path);
+static bool usable_folder(const char *path) {
+  file_make_folders(path, S_IRWXU);
   struct stat link, folder;
   struct statvfs system;
   return lstat(path, &link) == 0 && link.st_uid == geteuid() && stat(path, &folder) == 0 &&
@@ -139,11 +134,10 @@ static const char *choose_folder(Arena *arena) {
   return NULL;
 }
 
-bool cache_locate(Toolchain *toolchain, const Source *source, const Command *command,
-                  CacheEntry *entry, Problem *problem) {
+bool cache_locate(Toolchain *toolchain, const Job *job, CacheEntry *entry, Problem *problem) {
   Arena *arena = &toolchain->arena;
   char key[KEY_LENGTH + 1] = "";
-  if (!make_key(toolchain, source, command, key, problem))
+  if (!make_key(toolchain, job, key, problem))
     return false;
   const char *folder = choose_folder(arena);
   if (!folder)

@@ -2,9 +2,7 @@
 // appear by renaming and never change, so any number of processes may share the folder.
 #pragma once
 
-#include "driver/command.h"
-#include "driver/toolchain.h"
-#include "ir/source.h"
+#include "driver/pipeline.h"
 
 typedef struct {
   const char *folder;
@@ -14,8 +12,7 @@ typedef struct {
 } CacheEntry;
 
 /// Finds or makes the cache, and names the entry. Its strings live as long as the toolchain.
-bool cache_locate(Toolchain *toolchain, const Source *source, const Command *command,
-                  CacheEntry *entry, Problem *problem);
+bool cache_locate(Toolchain *toolchain, const Job *job, CacheEntry *entry, Problem *problem);
 
 /// Replaces this process by the program. Returns, with errno set, if the entry is absent or
 /// damaged.

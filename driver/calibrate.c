@@ -48,8 +48,9 @@ Status calibrate_run(const Command *command, FILE *errors) {
   Problem problem;
   bool found = toolchain_find(&toolchain, &problem);
   toolchain.entry = "stag_calibrate";
-  Status status = found ? run_cached(&(Job){&run, &source, errors, NULL}, &toolchain)
-                        : report(errors, STATUS_FAILED, &problem);
+  Status status =
+      found ? run_cached(&(Job){.command = &run, .source = &source, .errors = errors}, &toolchain)
+            : report(errors, STATUS_FAILED, &problem);
   toolchain_free(&toolchain);
   return status;
 }

@@ -1,7 +1,6 @@
 #include "driver/command.h"
 
-#include "codegen/codegen.h"
-#include "passes/loop/pipeline.h"
+#include "driver/passes.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -35,13 +34,14 @@ static const char help_text[] =
     "                   print the finished kernels for the CPU, or for an NVIDIA or AMD GPU\n"
     "  --emit=openacc   print the whole program as C, with OpenACC kernels\n"
     "  --after=PASS     with --emit=ir, --emit=mlir or interpret: stop after PASS\n"
+    "  --list-passes    list those passes, with what each does\n"
+    "  --save-temps=DIR keep a file there for every stage\n"
+    "  --kernels=FILE   compile this edited copy of --emit=mlir in place of the program's kernels\n"
+    "  --tile=SIZES     the CPU's tiles for contractions, such as rows=4,vectors=2,block=128K\n"
     "  --optimised      with interpret: run the passes first\n"
     "  --help, --version\n"
     "\n"
     "`stagc run prog.tsl --help` lists a program's own arguments.\n";
-
-/// What --after calls the point before the first pass.
-static const char frontend_stage[] = "frontend";
 
 static bool equal(const char *a, const char *b) {
   return strcmp(a, b) == 0;
@@ -60,24 +60,17 @@ typedef struct {
   const char *network_word; ///< An option that only a network takes, or NULL.
 } Parser;
 
-/// The name of a pass in its order, or NULL past the last.
-typedef const char *PassNames(int index);
-
-static const char *loop_pass_name(int index) {
-  return index == 0 ? frontend_stage : passes_name(index - 1);
-}
-
-static void list_passes(const char *title, PassNames *names, FILE *out) {
+static void name_passes(const char *title, PassList list, FILE *out) {
   fprintf(out, "%s, in order:", title);
-  for (int k = 0; names(k); k++)
-    fprintf(out, " %s%s", names(k), names(k + 1) ? "," : ".\n");
+  for (int k = 0; pass_at(list, k).name; k++)
+    fprintf(out, " %s%s", pass_at(list, k).name, pass_at(list, k + 1).name ? "," : ".\n");
 }
 
 void command_help(FILE *out) {
   fputs(help_text, out);
-  list_passes("The passes", loop_pass_name, out);
-  list_passes("For --emit=mlir", codegen_cpu_pass_name, out);
-  list_passes("For --emit=mlir with a GPU target", codegen_gpu_pass_name, out);
+  name_passes("The passes", PASSES_LOOP, out);
+  name_passes("For --emit=mlir", PASSES_CPU, out);
+  name_passes("For --emit=mlir with a GPU target", PASSES_GPU, out);
 }
 
 static bool runs_program(const Command *command) {
@@ -143,6 +136,25 @@ static bool parse_after(Parser *p, const char *word, const char *value) {
   return true;
 }
 
+static bool set_once(Parser *p, const char *word, const char *value, const char **place) {
+  if (*place)
+    return problem_set(p->problem, "%.*s is given twice", (int)strcspn(word, "="), word);
+  *place = value;
+  return true;
+}
+
+static bool parse_kernels(Parser *p, const char *word, const char *value) {
+  return set_once(p, word, value, &p->command->kernels);
+}
+
+static bool parse_save_temps(Parser *p, const char *word, const char *value) {
+  return set_once(p, word, value, &p->command->save_temps);
+}
+
+static bool parse_tile(Parser *p, const char *word, const char *value) {
+  return set_once(p, word, value, &p->command->tile);
+}
+
 static bool parse_cpu(Parser *p, const char *word, const char *value) {
   (void)word;
   p->command->cpu = equal(value, "native") ? NULL : value;
@@ -175,8 +187,11 @@ static const struct {
   const char *name;
   bool (*parse)(Parser *p, const char *word, const char *value);
 } valued_options[] = {
-    {"--after", parse_after}, {"--cpu", parse_cpu},       {"--element", parse_element},
-    {"--emit", parse_emit},   {"--search", parse_search}, {"--target", parse_target},
+    {"--after", parse_after},     {"--cpu", parse_cpu},
+    {"--element", parse_element}, {"--emit", parse_emit},
+    {"--search", parse_search},   {"--target", parse_target},
+    {"--kernels", parse_kernels}, {"--save-temps", parse_save_temps},
+    {"--tile", parse_tile},
 };
 
 static bool parse_option(Parser *p, const char *word) {
@@ -225,18 +240,23 @@ static bool check_target(const Command *command, Problem *problem) {
          problem_set(problem, "OpenACC's kernels are C: use --emit=openacc");
 }
 
-static bool check_after(const Command *command, Problem *problem) {
-  bool kernels = command->action == ACTION_EMIT && command->emit == EMIT_MLIR;
-  if (!kernels && command->action != ACTION_PRINT_IR && command->action != ACTION_INTERPRET)
-    return problem_set(problem, "--after goes with --emit=ir, --emit=mlir or interpret");
-  PassNames *names = loop_pass_name;
-  if (kernels)
-    names = target_is_gpu(command->target) ? codegen_gpu_pass_name : codegen_cpu_pass_name;
-  for (int k = 0; names(k); k++)
-    if (equal(command->after, names(k)))
-      return true;
-  return problem_set(problem, "no pass is named '%s' for this stage and target; --help lists them",
-                     command->after);
+/// The first given of the options that change kernels, or NULL.
+static const char *kernel_option(const Command *command) {
+  if (command->kernels)
+    return "--kernels";
+  return command->tile ? "--tile" : NULL;
+}
+
+static bool check_stages(const Command *command, Problem *problem) {
+  const char *option = kernel_option(command);
+  if (option && command->target == TARGET_OPENACC)
+    return problem_set(problem, "%s does not go with OpenACC, whose kernels are C", option);
+  if (!option && command->save_temps)
+    option = "--save-temps";
+  if (option && (command->action == ACTION_INTERPRET || command->action == ACTION_PRINT_IR))
+    return problem_set(problem, "%s does not go with interpret or --emit=ir, which make no kernels",
+                       option);
+  return !command->after || pass_check_after(command, problem);
 }
 
 static bool check_network(const Parser *p) {
@@ -253,16 +273,16 @@ static bool check_network(const Parser *p) {
 static bool finish(Command *command, Problem *problem) {
   if (command->action == ACTION_CALIBRATE)
     return (!command->source && !command->after && command->target == TARGET_CPU &&
-            !command->tf32) ||
+            !command->tf32 && !kernel_option(command) && !command->save_temps) ||
            problem_set(problem, "calibrate takes only -o FILE and --cpu");
   if (!command->source)
     return problem_set(problem, "no program given");
   if (command->output && runs_program(command))
     return problem_set(problem, "-o does not go with run or interpret");
-  if (!check_target(command, problem) || (command->after && !check_after(command, problem)))
+  if (!check_target(command, problem) || !check_stages(command, problem))
     return false;
   if (command->after)
-    command->optimised = !equal(command->after, frontend_stage);
+    command->optimised = !equal(command->after, FRONTEND_STAGE);
   else if (command->action != ACTION_INTERPRET)
     command->optimised = true;
   return true;
@@ -282,6 +302,10 @@ bool command_parse(int argc, char **argv, Command *command, Problem *problem) {
     const char *word = argv[k];
     if (equal(word, "--help") || equal(word, "-h") || equal(word, "--version")) {
       command->action = equal(word, "--version") ? ACTION_VERSION : ACTION_HELP;
+      return true;
+    }
+    if (equal(word, "--list-passes")) {
+      command->action = ACTION_LIST_PASSES;
       return true;
     }
     if (equal(word, "-o")) {

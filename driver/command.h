@@ -16,6 +16,7 @@ typedef enum {
   ACTION_RUN,
   ACTION_INTERPRET,
   ACTION_CALIBRATE,
+  ACTION_LIST_PASSES,
   ACTION_HELP,
   ACTION_VERSION,
 } Action;
@@ -31,6 +32,7 @@ typedef struct {
   const char *source;
   const char *output;
   const char *cpu;
+  const char *tile, *kernels, *save_temps;
   Target target;
   bool tf32;
   bool library;

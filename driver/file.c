@@ -86,6 +86,29 @@ bool file_publish(const char *path, Bytes bytes, bool executable, Problem *probl
   return ok;
 }
 
+bool file_generate(const char *path, Generator *generate, const void *state, Problem *problem) {
+  Bytes text = {0};
+  FILE *out = open_memstream(&text.data, &text.size);
+  if (!out)
+    return problem_set(problem, "out of memory");
+  bool ok = generate(state, out, problem);
+  ok = (fclose(out) == 0 || problem_set(problem, "out of memory")) && ok &&
+       file_publish(path, text, false, problem);
+  free(text.data);
+  return ok;
+}
+
+bool file_make_folders(const char *path, mode_t mode) {
+  Arena arena = {0};
+  for (const char *slash = strchr(path + 1, '/'); slash; slash = strchr(slash + 1, '/'))
+    mkdir(arena_format(&arena, "%.*s", (int)(slash - path), path), mode);
+  arena_free(&arena);
+  struct stat status;
+  if (mkdir(path, mode) == 0)
+    return true;
+  return errno == EEXIST && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
 bool file_same(const char *a, const char *b) {
   struct stat first, second;
   return stat(a, &first) == 0 && stat(b, &second) == 0 && S_ISREG(first.st_mode) &&

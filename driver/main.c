@@ -1,6 +1,7 @@
 // stagc: reads the command line and the program, and hands both to the pipeline.
 #include "driver/calibrate.h"
 #include "driver/config.h"
+#include "driver/passes.h"
 #include "driver/run.h"
 #include "driver/signals.h"
 #include "frontend/limits.h"
@@ -14,6 +15,7 @@ enum {
   /// Every stage recurses over the program, so the stack must not depend on the user's ulimit.
   /// Only the pages that are touched take memory.
   STACK_BYTES = 512 << 20,
+  MAX_KERNELS_BYTES = 256 << 20,
   FOLLOWER_WAIT_SECONDS = 10,
 };
 
@@ -63,6 +65,23 @@ static Status perform(const Job *job, const char *output) {
   return status;
 }
 
+static Status perform_with_kernels(Job job, const char *output) {
+  const char *path = job.command->kernels;
+  Problem problem;
+  if (file_same(output, path)) {
+    problem_set(&problem, "writing '%s' would overwrite the kernels", output);
+    return report(job.errors, STATUS_USAGE, &problem);
+  }
+  Bytes text;
+  if (!file_read(path, MAX_KERNELS_BYTES, &text, &problem))
+    return report(job.errors, STATUS_FAILED, &problem);
+  Source kernels = {.path = path, .text = text.data, .length = text.size};
+  job.kernels = &kernels;
+  Status status = perform(&job, output);
+  free(text.data);
+  return status;
+}
+
 static Status read_and_perform(Arena *arena, const Command *command, FILE *errors) {
   Problem problem;
   const char *output = choose_output(arena, command);
@@ -82,7 +101,8 @@ static Status read_and_perform(Arena *arena, const Command *command, FILE *error
     command->argv[0] = arena_format(
         arena, "stagc %s %s", command->action == ACTION_RUN ? "run" : "interpret", command->source);
   Source source = {.path = command->source, .text = text.data, .length = text.size};
-  Status status = perform(&(Job){command, &source, errors, command->library ? &library : NULL}, output);
+  Job job = {command, &source, errors, command->library ? &library : NULL, NULL};
+  Status status = command->kernels ? perform_with_kernels(job, output) : perform(&job, output);
   free(text.data);
   return status;
 }
@@ -94,6 +114,14 @@ static const char *launcher_rank(void) {
   for (size_t k = 0; !rank && k < sizeof names / sizeof *names; k++)
     rank = getenv(names[k]);
   return rank;
+}
+
+/// Whether this is `stagc run` or `calibrate` on a launcher's rank other than the first.
+static bool is_follower(int argc, char **argv) {
+  if (argc < 2 || (strcmp(argv[1], "run") != 0 && strcmp(argv[1], "calibrate") != 0))
+    return false;
+  const char *rank = launcher_rank();
+  return rank && strcmp(rank, "0") != 0;
 }
 
 static Status obey(int argc, char **argv, FILE *errors) {
@@ -108,6 +136,10 @@ static Status obey(int argc, char **argv, FILE *errors) {
     command_help(stdout);
     return STATUS_OK;
   }
+  if (command.action == ACTION_LIST_PASSES) {
+    passes_list(stdout);
+    return STATUS_OK;
+  }
   if (command.action == ACTION_VERSION) {
     puts("stagc " STAG_VERSION);
     return STATUS_OK;
@@ -116,18 +148,12 @@ static Status obey(int argc, char **argv, FILE *errors) {
     return calibrate_run(&command, errors);
   if (command.action == ACTION_RUN && launcher_rank())
     command.network.search_seconds = 0; // Ranks may compile apart, and must find the same path.
+  if (is_follower(argc, argv))
+    command.save_temps = NULL;
   Arena arena = {0};
   Status status = read_and_perform(&arena, &command, errors);
   arena_free(&arena);
   return status;
-}
-
-/// Whether this is `stagc run` or `calibrate` on a launcher's rank other than the first.
-static bool is_follower(int argc, char **argv) {
-  if (argc < 2 || (strcmp(argv[1], "run") != 0 && strcmp(argv[1], "calibrate") != 0))
-    return false;
-  const char *rank = launcher_rank();
-  return rank && strcmp(rank, "0") != 0;
 }
 
 /// The first rank meets the same error, reports it and exits, and the launcher then ends the rest.

@@ -3,6 +3,8 @@
 #include "codegen/codegen.h"
 #include "codegen/host/library.h"
 #include "codegen/openacc/openacc.h"
+#include "driver/passes.h"
+#include "driver/temps.h"
 #include "frontend/frontend.h"
 #include "io/draft.h"
 #include "ir/diagnostic.h"
@@ -17,6 +19,8 @@
 
 /// What the stages have made so far.
 typedef struct {
+  const Command *command;
+  Temps temps; ///< For --save-temps.
   IrModule *module;
   Codegen *codegen; ///< NULL for OpenACC, which needs only the module.
 } Stages;
@@ -33,10 +37,15 @@ static Status plan_kernels(const Job *job, Stages *stages) {
     return STATUS_FAILED;
   }
   stages->codegen = codegen_new(stages->module, command->cpu, &problem);
-  if (!stages->codegen)
+  if (!stages->codegen ||
+      (command->tile && !codegen_retile(stages->codegen, command->tile, &problem)))
     return report(job->errors, STATUS_USAGE, &problem);
   CodegenGpu gpu = {command->target == TARGET_CUDA ? STAG_CUDA : STAG_HIP, command->tf32};
-  if (target_is_gpu(command->target))
+  bool has_gpu = target_is_gpu(command->target);
+  if (job->kernels &&
+      !codegen_adopt(stages->codegen, job->kernels, has_gpu ? &gpu : NULL, job->errors))
+    return STATUS_FAILED;
+  if (has_gpu)
     codegen_add_gpu(stages->codegen, gpu);
   return STATUS_OK;
 }
@@ -48,10 +57,21 @@ static void name_temporaries(IrModule *module) {
       module->vars[id]->name = explain_name(module, module->vars[id]);
 }
 
+static bool run_loop_passes(const Command *command, Stages *stages, Problem *problem) {
+  const char *last = command->action == ACTION_EMIT ? NULL : command->after;
+  if (!command->save_temps)
+    return !command->optimised || passes_run(stages->module, last, NULL, problem);
+  return temps_open(&stages->temps, command, problem) &&
+         temps_save_loops(&stages->temps, stages->module, FRONTEND_STAGE, problem) &&
+         passes_run(stages->module, last, &(PassObserver){temps_save_loops, &stages->temps},
+                    problem);
+}
+
 /// The pipeline: front end, loop passes, and then kernels, if the command needs them.
 static Status run_stages(const Job *job, bool kernels, Stages *stages) {
   const Command *command = job->command;
   Problem problem;
+  stages->command = command;
 
   IrModule *module = stages->module =
       command->is_network ? frontend_compile_network(job->source, command->network, job->errors)
@@ -64,15 +84,19 @@ static Status run_stages(const Job *job, bool kernels, Stages *stages) {
   }
   module->library = job->library ? job->library->function : NULL;
   module->for_accelerator = command->target != TARGET_CPU;
-  const char *last = command->action == ACTION_EMIT ? NULL : command->after;
-  if (command->optimised && !passes_run_until(module, last, &problem))
+  if (!run_loop_passes(command, stages, &problem))
     return report(job->errors, STATUS_FAILED, &problem);
   if (kernels || command->action == ACTION_INTERPRET)
     name_temporaries(module);
-  return kernels ? plan_kernels(job, stages) : STATUS_OK;
+  Status status = kernels ? plan_kernels(job, stages) : STATUS_OK;
+  if (status == STATUS_OK && command->save_temps &&
+      !temps_save_code(&stages->temps, module, stages->codegen, &problem))
+    return report(job->errors, STATUS_FAILED, &problem);
+  return status;
 }
 
 static void free_stages(Stages *stages) {
+  temps_close(&stages->temps);
   if (stages->codegen)
     codegen_free(stages->codegen);
   if (stages->module)
@@ -126,34 +150,28 @@ static bool emit(const Command *command, const Stages *stages, FILE *out, Proble
   abort();
 }
 
-static bool print_to_memory(const Command *command, const Stages *stages, Bytes *text,
-                            Problem *problem) {
-  FILE *out = open_memstream(&text->data, &text->size);
-  if (!out)
-    return problem_set(problem, "out of memory");
-  bool ok = true;
-  if (command->action == ACTION_EMIT)
-    ok = emit(command, stages, out, problem);
-  else if (command->action == ACTION_EXPLAIN)
+static bool print_text(const void *state, FILE *out, Problem *problem) {
+  const Stages *stages = state;
+  if (stages->command->action == ACTION_EMIT)
+    return emit(stages->command, stages, out, problem);
+  if (stages->command->action == ACTION_EXPLAIN)
     explain_print(stages->module, out);
   else
     ir_print(stages->module, out);
-  return fclose(out) == 0 ? ok : problem_set(problem, "out of memory");
+  return true;
 }
 
 Status pipeline_print(const Job *job, const char *output) {
+  const Command *command = job->command;
   Stages stages = {0};
-  Bytes text = {0};
   Problem problem;
-  // Only planning the kernels shows which are factored, and which statements stay on the CPU.
-  bool kernels = job->command->action == ACTION_EMIT ||
-                 (job->command->action == ACTION_EXPLAIN &&
-                  (job->command->target != TARGET_CPU || !job->command->after));
+  // Only planning a GPU's kernels shows which statements stay on the CPU.
+  bool kernels = command->action == ACTION_EMIT || command->kernels || command->tile ||
+                 command->save_temps ||
+                 (command->action == ACTION_EXPLAIN && command->target != TARGET_CPU);
   Status status = run_stages(job, kernels, &stages);
-  if (status == STATUS_OK && !(print_to_memory(job->command, &stages, &text, &problem) &&
-                               file_publish(output, text, false, &problem)))
+  if (status == STATUS_OK && !file_generate(output, print_text, &stages, &problem))
     status = report(job->errors, STATUS_FAILED, &problem);
-  free(text.data);
   free_stages(&stages);
   return status;
 }

@@ -9,12 +9,15 @@ Status run_cached(const Job *job, Toolchain *toolchain) {
   char **argv = job->command->argv;
   CacheEntry entry;
   Problem problem;
-  if (!cache_locate(toolchain, job->source, job->command, &entry, &problem))
+  if (!cache_locate(toolchain, job, &entry, &problem))
     return report(job->errors, STATUS_FAILED, &problem);
-  cache_execute(&entry, argv);
+  bool reuses = !job->command->save_temps; // Only compiling makes those.
+  if (reuses)
+    cache_execute(&entry, argv);
 
   cache_lock(&entry);
-  cache_execute(&entry, argv); // Whoever held the lock may have compiled it.
+  if (reuses)
+    cache_execute(&entry, argv); // Whoever held the lock may have compiled it.
   Status status = pipeline_compile(job, toolchain, entry.path);
   cache_unlock(&entry);
   if (status != STATUS_OK)

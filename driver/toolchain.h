@@ -22,8 +22,6 @@ typedef struct {
 /// Call toolchain_free() either way.
 bool toolchain_find(Toolchain *toolchain, Problem *problem);
 
-typedef bool Generator(const void *state, FILE *out, Problem *problem);
-
 /// What writes the parts of a program.
 typedef struct {
   const void *state;

@@ -2,6 +2,7 @@
 // with the call site and each enclosing loop's counter. Kernels compute the same functions.
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define RANDOM_STEP UINT64_C(0x9e3779b97f4a7c15)
@@ -14,6 +15,13 @@ static inline uint64_t random_mix(uint64_t key, uint64_t counter) {
   z = (z ^ (z >> 30)) * RANDOM_FIRST_FACTOR;
   z = (z ^ (z >> 27)) * RANDOM_SECOND_FACTOR;
   return z ^ (z >> 31);
+}
+
+/// The key after mixing in some text, as a hash of it.
+static inline uint64_t random_mix_text(uint64_t key, const char *text, size_t length) {
+  for (size_t k = 0; k < length; k++)
+    key = random_mix(key, (unsigned char)text[k]);
+  return random_mix(key, length);
 }
 
 /// Uniform in [0, 1), from the top 53 bits.

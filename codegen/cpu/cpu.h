@@ -6,6 +6,7 @@
 // docs/kernels.md lists the attributes that are understood.
 #pragma once
 
+#include "support/pass.h"
 #include "support/problem.h"
 
 #include <mlir-c/IR.h>
@@ -18,6 +19,9 @@ typedef struct Cpu Cpu;
 Cpu *cpu_create(const char *name, Problem *problem);
 void cpu_free(Cpu *cpu);
 
+/// Takes sizes such as "rows=4,block=128K" in place of the family's.
+bool cpu_retile(Cpu *cpu, const char *sizes, Problem *problem);
+
 const char *cpu_name(const Cpu *cpu);
 
 /// Whether the host's linker can take this CPU's objects.
@@ -27,10 +31,16 @@ bool cpu_is_host_architecture(const Cpu *cpu);
 /// list ends with NULL, and is empty except on x86-64.
 const char *const *cpu_required_features(const Cpu *cpu);
 
-/// The name of one of the passes in their order, or NULL past the last.
-const char *cpu_pass_name(int index);
+/// One of the passes in their order. Its name is NULL past the last.
+PassInfo cpu_pass(int index);
 
-/// Runs the passes in place, through the one named `last`, or all of them for NULL.
+/// A module's attribute that names the last pass that has run over it.
+#define CPU_LOWERED_THROUGH "stag.cpu_after"
+
+/// How many of the passes have run over the module.
+int cpu_passes_done(MlirModule module);
+
+/// Runs those that have not in place, through the one named `last`, or all of them for NULL.
 bool cpu_lower(const Cpu *cpu, MlirModule module, const char *last, Problem *problem);
 
 typedef enum { CPU_LLVM_IR, CPU_ASSEMBLY, CPU_OBJECT } CpuOutput;

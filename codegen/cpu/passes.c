@@ -6,8 +6,6 @@
 #include "codegen/cpu/sparse.h"
 #include "codegen/cpu/sweep.h"
 
-#include <string.h>
-
 static bool has_attribute(MlirOperation op, const char *name) {
   return !mlirAttributeIsNull(mlir_get(op, name));
 }
@@ -104,31 +102,48 @@ typedef struct {
   const char *name;
   void (*rewrite)(Lowering *lowering, MlirOperation function);
   const char *upstream;
+  const char *summary;
 } Pass;
 
 static const Pass passes[] = {
-    {"interface", pass_interface, NULL},
-    {"sinks", pass_sinks, NULL},
-    {"complex", NULL, "convert-complex-to-standard"},
-    {"contract", pass_contract, NULL},
-    {"vectorise", pass_vectorise, NULL},
-    {"prefetch", pass_prefetch, NULL},
-    {"lanes", pass_lanes, NULL},
-    {"math", pass_math, NULL},
-    {"loops", NULL, "cse,convert-linalg-to-loops,lower-affine"},
-    {"llvm", NULL, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts"},
+    {"interface", pass_interface, NULL, "adds the pointer to the thread's scratch memory"},
+    {"sinks", pass_sinks, NULL, "turns writes to sparse tensors into stores and calls"},
+    {"complex", NULL, "convert-complex-to-standard", "expands complex arithmetic into real"},
+    {"contract", pass_contract, NULL, "packs and tiles each contraction"},
+    {"vectorise", pass_vectorise, NULL, "turns any other linalg.generic into vector loops"},
+    {"prefetch", pass_prefetch, NULL, "fetches ahead what sparse loops will gather"},
+    {"lanes", pass_lanes, NULL, "vectorises sparse loops"},
+    {"math", pass_math, NULL, "expands elementary functions, or calls libmvec"},
+    {"loops", NULL, "cse,convert-linalg-to-loops,lower-affine",
+     "turns whatever is left into plain loops"},
+    {"llvm", NULL, "convert-scf-to-cf,convert-to-llvm,reconcile-unrealized-casts",
+     "converts to the LLVM dialect"},
 };
 
 enum { PASS_COUNT = sizeof passes / sizeof *passes };
 
-const char *cpu_pass_name(int index) {
-  return index < PASS_COUNT ? passes[index].name : NULL;
+PassInfo cpu_pass(int index) {
+  return index < PASS_COUNT ? (PassInfo){passes[index].name, passes[index].summary} : (PassInfo){0};
+}
+
+/// 0 for an unknown name.
+static int passes_through(MlirStringRef name) {
+  for (int k = 0; k < PASS_COUNT; k++)
+    if (mlirStringRefEqual(name, mlir_string(passes[k].name)))
+      return k + 1;
+  return 0;
+}
+
+int cpu_passes_done(MlirModule module) {
+  MlirAttribute last = mlir_get(mlirModuleGetOperation(module), CPU_LOWERED_THROUGH);
+  return last.ptr ? passes_through(mlirStringAttrGetValue(last)) : 0;
 }
 
 static bool run_pass(Lowering *lowering, const Pass *pass, Problem *problem) {
   if (pass->upstream)
     return mlir_run_passes(lowering->module, pass->upstream, problem);
   MLIR_EACH_OP(op, mlirModuleGetBody(lowering->module)) {
+    lowering->builder->location = mlirOperationGetLocation(op);
     if (mlir_is(op, "func.func") && !mlirBlockIsNull(mlir_body(op, 0)))
       pass->rewrite(lowering, op);
     arena_reset(&lowering->builder->arena);
@@ -137,22 +152,24 @@ static bool run_pass(Lowering *lowering, const Pass *pass, Problem *problem) {
 }
 
 bool cpu_lower(const Cpu *cpu, MlirModule module, const char *last, Problem *problem) {
-  int count = last ? 0 : PASS_COUNT;
-  for (int k = 0; last && k < PASS_COUNT; k++)
-    if (strcmp(passes[k].name, last) == 0)
-      count = k + 1;
+  int count = last ? passes_through(mlir_string(last)) : PASS_COUNT;
+  int first = cpu_passes_done(module);
   if (count == 0)
     return problem_set(problem, "there is no kernel pass named '%s'", last);
+  if (count < first)
+    return problem_set(problem, "these kernels are already past the pass '%s'", last);
 
   Builder builder = mlir_builder(module);
   Lowering lowering = {.cpu = cpu, .module = module, .builder = &builder};
   bool done = true;
-  for (int k = 0; k < count && done; k++) {
+  for (int k = first; k < count && done; k++) {
     // Upstream passes may crash on what does not verify.
     bool follows_ours = k > 0 && passes[k - 1].rewrite;
     done = (!passes[k].upstream || !follows_ours || mlir_verify(module, problem)) &&
            run_pass(&lowering, &passes[k], problem);
   }
+  mlir_set(&builder, mlirModuleGetOperation(module), CPU_LOWERED_THROUGH, "\"%s\"",
+           passes[count - 1].name);
   mlir_builder_free(&builder);
   return done;
 }

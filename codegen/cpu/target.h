@@ -33,5 +33,6 @@ struct Cpu {
   char name[CPU_NAME_BYTES]; ///< Instructions are scheduled for this one.
   const Family *family;
   const Tiling *tiling;
+  Tiling own_tiling;  ///< What that points to, if the user has set sizes.
   bool shares_adders; ///< Minima run on the adders, and leave the multiply-add units idle.
 };

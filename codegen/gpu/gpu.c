@@ -73,18 +73,24 @@ static const struct {
   const char *name;
   bool (*lower)(GpuLowering *l, Routine *routine);
   bool (*rewrite)(GpuLowering *l, Problem *problem);
+  const char *summary;
 } PASSES[] = {
-    {"select", NULL, pass_select},    {"contract", pass_contraction, NULL},
-    {"reduce", pass_reduction, NULL}, {"map", pass_map, NULL},
-    {"fibres", pass_fibres, NULL},    {"writers", pass_writers, NULL},
-    {"points", pass_points, NULL},    {"stops", NULL, pass_stops},
-    {"math", NULL, pass_math},        {"llvm", NULL, pass_llvm},
+    {"select", NULL, pass_select, "copies the kernels that have a GPU form"},
+    {"contract", pass_contraction, NULL, "tiles each contraction in shared memory"},
+    {"reduce", pass_reduction, NULL, "gives other reductions to warps or threads"},
+    {"map", pass_map, NULL, "gives each thread a few points of an element-wise kernel"},
+    {"fibres", pass_fibres, NULL, "gives each fibre of a sparse tensor a group of lanes"},
+    {"writers", pass_writers, NULL, "makes threads agree on each entry's last writer"},
+    {"points", pass_points, NULL, "gives each remaining point a thread"},
+    {"stops", NULL, pass_stops, "turns failures into returns"},
+    {"math", NULL, pass_math, "calls the vendor's library for elementary functions"},
+    {"llvm", NULL, pass_llvm, "converts to the LLVM dialect"},
 };
 
 enum { PASS_COUNT = sizeof PASSES / sizeof *PASSES };
 
-const char *gpu_pass_name(int index) {
-  return index < PASS_COUNT ? PASSES[index].name : NULL;
+PassInfo gpu_pass(int index) {
+  return index < PASS_COUNT ? (PassInfo){PASSES[index].name, PASSES[index].summary} : (PassInfo){0};
 }
 
 static bool run_pass(GpuLowering *l, int number, Problem *problem) {
@@ -121,8 +127,13 @@ static bool lower(Gpu *gpu, int processor, const char *last, GpuLowering *l, Pro
 bool gpu_write_mlir(Gpu *gpu, const char *last, FILE *out, Problem *problem) {
   GpuLowering l;
   bool done = lower(gpu, 0, last, &l, problem) && mlir_verify(l.module, problem);
+  MlirOperation whole = mlirModuleGetOperation(l.module);
+  mlir_set_attribute(whole, GPU_LOWERED_THROUGH,
+                     mlirStringAttrGet(mlirModuleGetContext(l.module), mlir_string(last)));
+  Arena arena = {0};
   if (done)
-    kernels_print(l.module, out);
+    fputs(mlir_text(&arena, whole, true), out);
+  arena_free(&arena);
   mlirModuleDestroy(l.module);
   return done;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/plan.h"
+#include "support/pass.h"
 
 #include <mlir-c/IR.h>
 #include <stdio.h>
@@ -13,10 +14,13 @@ typedef struct Gpu Gpu;
 Gpu *gpu_create(Plan *plan, MlirModule kernels, stag_vendor vendor, bool tf32);
 void gpu_free(Gpu *gpu);
 
-/// The name of one of the passes in their order, or NULL past the last.
-const char *gpu_pass_name(int index);
+/// One of the passes in their order. Its name is NULL past the last.
+PassInfo gpu_pass(int index);
 
-/// These three are for the vendor's oldest processor. `last` names a pass, or is NULL for all.
+/// An attribute of the modules that gpu_write_mlir() prints, which names the last pass.
+#define GPU_LOWERED_THROUGH "stag.gpu_after"
+
+/// These three are for the vendor's oldest processor. `last` names a pass.
 bool gpu_write_mlir(Gpu *gpu, const char *last, FILE *out, Problem *problem);
 bool gpu_write_llvm(Gpu *gpu, FILE *out, Problem *problem);
 bool gpu_write_assembly(Gpu *gpu, FILE *out, Problem *problem);

@@ -136,12 +136,6 @@ void write_dispatch(Writer *w) {
   write_line(w, "}");
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text, size_t length) {
-  for (size_t k = 0; k < length; k++)
-    hash = random_mix(hash, (unsigned char)text[k]);
-  return random_mix(hash, length);
-}
-
 typedef struct {
   const int *places; ///< For each variable: its slot or its member, plus 1.
   uint64_t hash;
@@ -163,7 +157,7 @@ static void print_module(Writer *w) {
 static uint64_t fingerprint(Writer *w, uint64_t origin) {
   const IrModule *module = w->plan->module;
   char *text = capture_text(w, print_module);
-  uint64_t hash = hash_text(STATE_SCHEME, text, strlen(text));
+  uint64_t hash = random_mix_text(STATE_SCHEME, text, strlen(text));
   free(text);
   for (int p = 0; p < module->port_count; p++)
     if (module->ports[p].network) // Its labels are not printed.
@@ -212,7 +206,7 @@ void write_state_tables(Writer *w) {
   for (int k = 0; k < state->point_count; k++)
     write_line(w, "%d,", state->lines[k]);
   write_line(w, "};");
-  uint64_t origin = hash_text(0, module->source->text, module->source->length);
+  uint64_t origin = random_mix_text(0, module->source->text, module->source->length);
   write_line(w, "static const stag_state state = {");
   write_line(w, ".origin = %#" PRIx64 "u, .fingerprint = %#" PRIx64 "u,", origin,
              fingerprint(w, origin));

@@ -10,6 +10,8 @@
 /// A kernel that has filled its fault calls this function, which does not return.
 #define KERNEL_STOP "stag_stop"
 
+bool kernels_is_stop(MlirOperation op);
+
 /// Builds the module, and records in each statement of the plan which kernels it calls, and how.
 MlirModule kernels_build(Plan *plan, MlirContext context);
 

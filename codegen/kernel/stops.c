@@ -2,7 +2,7 @@
 
 #include "codegen/mlir/builder.h"
 
-static bool is_stop(MlirOperation op) {
+bool kernels_is_stop(MlirOperation op) {
   if (!mlir_is(op, "func.call"))
     return false;
   MlirAttribute callee = mlirOperationGetAttributeByName(op, mlir_string("callee"));
@@ -12,7 +12,7 @@ static bool is_stop(MlirOperation op) {
 /// A stop ends its branch, so only the block's terminator follows it.
 static void return_at_stop(Builder *b, MlirBlock block) {
   MLIR_EACH_OP(op, block) {
-    if (!is_stop(op))
+    if (!kernels_is_stop(op))
       continue;
     b->location = mlirOperationGetLocation(op);
     mlirOperationDestroy(mlirBlockGetTerminator(block));

@@ -1,5 +1,7 @@
 #include "codegen/mlir/llvm.h"
 
+#include "codegen/mlir/context.h"
+
 #include <llvm-c/Target.h>
 #include <mlir-c/Target/LLVMIR.h>
 #include <string.h>
@@ -58,9 +60,12 @@ void llvm_mark_unaliased(LLVMValueRef function) {
 LLVMModuleRef llvm_translate(MlirModule module, LLVMContextRef context,
                              LLVMTargetMachineRef machine, Problem *problem) {
   LLVMContextSetDiscardValueNames(context, true);
+  MlirComplaint complaint;
+  mlir_listen(mlirModuleGetContext(module), &complaint);
   LLVMModuleRef translated = mlirTranslateModuleToLLVMIR(mlirModuleGetOperation(module), context);
+  mlir_stop_listening(mlirModuleGetContext(module), &complaint);
   if (!translated) {
-    problem_set(problem, "internal error: a kernel has no LLVM form");
+    mlir_blame_ourselves("a kernel has no LLVM form", &complaint, problem);
     return NULL;
   }
   char *triple = LLVMGetTargetMachineTriple(machine);

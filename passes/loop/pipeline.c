@@ -11,64 +11,59 @@ typedef struct {
   const char *name;
   void (*run)(IrModule *module);
   bool leaves_dead_code;
+  const char *summary;
 } Pass;
 
 static const Pass passes[] = {
-    {"propagate", pass_propagate, true},
-    {"copies", pass_copies, false},
-    {"fills", pass_fills, true},
-    {"updates", pass_updates, false},
-    {"sizes", pass_propagate, false},
-    {"outline", pass_outline, false},
-    {"checks", pass_propagate, true},
-    {"expanded", pass_inline_expanded, true},
-    {"probe", pass_probe, false},
-    {"guard", pass_guard, false},
-    {"sample", pass_sample, true},
-    {"factors", pass_factors, true},
-    {"networks", pass_find_networks, true},
-    {"split", pass_split, false},
-    {"common", pass_common, true},
-    {"views", pass_inline_cheap, true},
-    {"hoist", pass_hoist, false},
-    {"inline", pass_inline, true},
-    {"shapes", pass_propagate, true},
-    {"inplace", pass_inplace, true},
-    {"defer", pass_defer, true},
-    {"merge", pass_merge, false},
-    {"drive", pass_drive, false},
-    {"group", pass_group, false},
-    {"products", pass_offer_products, false},
-    {"drop", pass_drop, false},
+    {"propagate", pass_propagate, true,
+     "carries constants and shapes forwards, and removes checks"},
+    {"copies", pass_copies, false, "reads an original instead of its copy"},
+    {"fills", pass_fills, true, "reads the fill of a tensor that is never written"},
+    {"updates", pass_updates, false, "turns reductions into sparse tensors into updates"},
+    {"sizes", pass_propagate, false, "propagates again, for outlining"},
+    {"outline", pass_outline, false, "analyses dependences, and gathers loops into nests"},
+    {"checks", pass_propagate, true, "propagates again, for the checks that moved to the host"},
+    {"expanded", pass_inline_expanded, true, "inlines dense tensors that are made of sparse ones"},
+    {"probe", pass_probe, false, "takes the remaining checks out of sparse nests"},
+    {"guard", pass_guard, false, "skips code that stores zeros over zeros"},
+    {"sample", pass_sample, true, "computes a tensor only where a sparse one has entries"},
+    {"factors", pass_factors, true, "factors products along the levels of a sparse tensor"},
+    {"networks", pass_find_networks, true, "marks products whose order is chosen at run time"},
+    {"split", pass_split, false, "splits other sums over three or more factors"},
+    {"common", pass_common, true, "reuses what an earlier nest has computed"},
+    {"views", pass_inline_cheap, true, "inlines transposes, slices, casts and scalings"},
+    {"hoist", pass_hoist, false, "moves invariant nests out of loops"},
+    {"inline", pass_inline, true, "inlines an element-wise tensor into its one reader"},
+    {"shapes", pass_propagate, true, "propagates again, to find assignments that keep a shape"},
+    {"inplace", pass_inplace, true, "turns such assignments into updates"},
+    {"defer", pass_defer, true, "leaves a reduction's result on the ranks"},
+    {"merge", pass_merge, false, "joins independent nests that stream the same tensor"},
+    {"drive", pass_drive, false, "chooses the sparse entries that each nest follows"},
+    {"group", pass_group, false, "gathers nests that can run strip by strip"},
+    {"products", pass_offer_products, false, "adds the kernel that contracts networks"},
+    {"drop", pass_drop, false, "frees each tensor after its last use"},
 };
 
 enum { PASS_COUNT = sizeof passes / sizeof *passes };
 
-const char *passes_name(int number) {
-  return number < PASS_COUNT ? passes[number].name : NULL;
+PassInfo passes_info(int number) {
+  return number < PASS_COUNT ? (PassInfo){passes[number].name, passes[number].summary}
+                             : (PassInfo){0};
 }
 
-static bool run_first(IrModule *module, int count, Problem *problem) {
-  for (int k = 0; k < count; k++) {
-    passes[k].run(module);
-    if (passes[k].leaves_dead_code)
+bool passes_run(IrModule *module, const char *last, const PassObserver *observer,
+                Problem *problem) {
+  for (const Pass *pass = passes; pass < passes + PASS_COUNT; pass++) {
+    pass->run(module);
+    if (pass->leaves_dead_code)
       pass_dead(module);
     Problem broken;
     if (!ir_verify(module, &broken))
-      return problem_set(problem, "after the pass '%s': %s", passes[k].name, broken.message);
+      return problem_set(problem, "after the pass '%s': %s", pass->name, broken.message);
+    if (observer && !observer->see(observer->state, module, pass->name, problem))
+      return false;
+    if (last && strcmp(pass->name, last) == 0)
+      break;
   }
   return true;
-}
-
-bool passes_run(IrModule *module, Problem *problem) {
-  return run_first(module, PASS_COUNT, problem);
-}
-
-bool passes_run_until(IrModule *module, const char *last, Problem *problem) {
-  if (!last)
-    return passes_run(module, problem);
-  for (int k = 0; k < PASS_COUNT; k++)
-    if (strcmp(passes[k].name, last) == 0)
-      return run_first(module, k + 1, problem);
-  return problem_set(problem, "there is no pass called '%s'", last);
 }

@@ -2,12 +2,17 @@
 #pragma once
 
 #include "ir/loop/ir.h"
+#include "support/pass.h"
 
-/// Runs every pass, and verifies after each. A failure is an internal error that names the pass.
-bool passes_run(IrModule *module, Problem *problem);
+/// Sees the module after each pass, and may stop them with a problem.
+typedef struct {
+  bool (*see)(void *state, const IrModule *module, const char *pass, Problem *problem);
+  void *state;
+} PassObserver;
 
-/// The same, but stops after the pass called `last`, unless that is NULL. Fails on an unknown name.
-bool passes_run_until(IrModule *module, const char *last, Problem *problem);
+/// Runs the passes through the one called `last`, or all of them for NULL, and verifies after each.
+/// A module that does not verify is an internal error that names the pass. `observer` may be NULL.
+bool passes_run(IrModule *module, const char *last, const PassObserver *observer, Problem *problem);
 
-/// The name of each pass in order, and NULL after the last.
-const char *passes_name(int number);
+/// One of the passes in their order. Its name is NULL past the last.
+PassInfo passes_info(int number);

@@ -77,6 +77,8 @@ stag_call launch_call(const Launch *launch, const Range *box, const Binding *bin
 }
 
 bool launch_fail(const Launch *launch, const stag_fault *fault, Failure *failure) {
+  if (fault->site < 0 || fault->site >= launch->program->site_count) // The user has edited it.
+    return problem_set(&failure->problem, "a kernel has failed, and names no site of this program");
   const stag_site *site = &launch->program->sites[fault->site];
   failure->line = site->line;
   memcpy(failure->point, fault->point, sizeof fault->point);
