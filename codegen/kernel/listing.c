@@ -75,6 +75,8 @@ static const char *describe(Arena *arena, const Statement *statement, Parameter 
                         nest->axes[parameter.number].var->name);
   case PARAMETER_ARGUMENT:
     return describe_argument(arena, statement->arguments[parameter.number]);
+  case PARAMETER_SCRATCH:
+    return "the thread's scratch memory";
   case PARAMETER_FAULT:
     return "the fault to fill in on failure";
   default:
