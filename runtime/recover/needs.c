@@ -161,6 +161,7 @@ static void find_missing(const Search *search, int64_t d, int number) {
   OutcomeNeed *need = &search->needs.deeds[d].outcomes[number];
   int rank = outcome->rank;
   region_set(&need->wanted, rank, search->slots[outcome->slot]);
+  need->wanted.any &= box_intersect(rank, need->wanted.box, outcome->box, need->wanted.box);
   widen_to_slab(search, outcome, &need->wanted);
   region_set(&need->computed, rank, outcome->cuts ? (Region){0} : need->wanted);
   Region doubtful = {false, (Range[STAG_MAX_RANK]){{0}}};

@@ -110,8 +110,7 @@ static void mourn(const stag_context *context, const char *sequel) {
     recovery->mourned[origin] = !lives;
   }
   if (context->rank == 0 && context->note)
-    context->note(arena_format(&arena, "lost rank%s %s; the other %d %s", count > 1 ? "s" : "",
-                               names, context->ranks, sequel));
+    context->note(arena_format(&arena, "lost rank%s %s; %s with %d", count > 1 ? "s" : "", names, sequel, context->ranks));
   arena_free(&arena);
 }
 
@@ -131,13 +130,13 @@ static stag_status rebuild(stag_context *context, int *point) {
   Census *census = &recovery->census;
   Needs needs = lineage ? needs_find(context, lineage, census) : (Needs){.resume = -1};
   if (needs.resume < 0) {
-    mourn(context, "start again");
+    mourn(context, "starting again");
     recovery->recomputed = 0;
     for (int origin = 0; origin < transport_launched(context->transport); origin++)
       recovery->recomputed += recovery->tasks[origin];
     return STAG_OK;
   }
-  mourn(context, "take over");
+  mourn(context, "going on");
   const Deed *resume = &lineage->deeds[needs.resume];
   recovery->recomputed += max64(0, tasks_reached(lineage, census) - resume->point.tasks);
   *point = resume->point.number;
