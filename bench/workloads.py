@@ -14,9 +14,13 @@ PROGRAMS = Path(__file__).parent / "programs"
 # A sparse entry is a Double and a 32-bit index.
 ENTRY_BYTES = 12
 
-# Runs a program's loop twice, for one step and then for `steps`, and keeps the second time.
+# Runs a program's loop twice, for one step and then for `steps`, and keeps the second time. The
+# first pass reads no clock, which would load the inputs before any statement could place them.
 TWO_PASSES = {
-    "var start = clock();": "var seconds = 0.0;\nfor pass = 0, 1 do {\nvar start = clock();",
+    "var start = clock();": (
+        "var seconds = 0.0; var start = 0.0;\n"
+        "for pass = 0, 1 do { if (pass == 1) start = clock();"
+    ),
     "for step = 1, steps do": "for step = 1, max(1, pass * steps) do",
     "var seconds = clock() - start;": "seconds = clock() - start;\n}",
 }

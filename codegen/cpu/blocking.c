@@ -8,7 +8,7 @@ enum {
   SKINNY_TILES = 3,       ///< When a sliver meets so few...
   SKINNY_DEPTHS = 4,      ///< ...blocks are this much deeper.
   FEW_SLIVERS = 2,        ///< For so few, the right side is read where it lies...
-  SHALLOW_DEPTH = 8,      ///< ...as this many long streams.
+  SHALLOW_DEPTH = 8,      ///< ...as this many long streams, or twice as many short.
   SHORT_ROW_BYTES = 2048, ///< Rows of up to this are prefetched a block ahead...
   AHEAD_BYTES = 512,      ///< ...and others this far along.
 };
@@ -81,6 +81,10 @@ static MlirValue is_skinny(const Chooser *s) {
   return at_most(s, s->chosen.column_total, (int64_t)SKINNY_TILES * s->width);
 }
 
+static MlirValue is_short_row(const Chooser *s, MlirValue length) {
+  return at_most(s, length, SHORT_ROW_BYTES / s->c->element_bytes);
+}
+
 static void choose_depth(Chooser *s, const Tiling *tiling) {
   Builder *b = s->b;
   const Contraction *c = s->c;
@@ -93,8 +97,10 @@ static void choose_depth(Chooser *s, const Tiling *tiling) {
   const Stream *right = side_unpacked(c, &c->right);
   if (right) {
     MlirValue is_large = negation(s, mlir_either(b, is_skinny(s), spans_little(s, right)));
-    limit =
-        mlir_select(b, mlir_both(b, has_few_rows(s), is_large), number(s, SHALLOW_DEPTH), limit);
+    MlirValue shallow =
+        mlir_select(b, is_short_row(s, depth_stride(s, right)),
+                    number(s, (int64_t)2 * SHALLOW_DEPTH), number(s, SHALLOW_DEPTH));
+    limit = mlir_select(b, mlir_both(b, has_few_rows(s), is_large), shallow, limit);
   }
   s->chosen.depth_block = balance(s, s->chosen.depth_total, limit, TRANSPOSED_ROWS);
   int line = CACHE_LINE_BYTES / c->element_bytes;
@@ -122,12 +128,15 @@ static void choose_columns_and_rows(Chooser *s, const Tiling *tiling) {
 static void choose_left(Chooser *s) {
   const Stream *left = side_unpacked(s->c, &s->c->left);
   s->chosen.packs_left = truth(s, true);
+  s->chosen.fetches_left = truth(s, false);
   // A sliver that is contiguous along the depth is already as the tile wants it.
-  if (left && (left->unit_axes & s->c->depth.set))
+  if (left && (left->unit_axes & s->c->depth.set)) {
     s->chosen.packs_left =
         mlir_compare(s->b, "sgt", s->chosen.column_total, s->chosen.column_block);
-  else if (left)
+    s->chosen.fetches_left = mlir_both(s->b, is_skinny(s), is_short_row(s, s->chosen.depth_total));
+  } else if (left) {
     s->chosen.packs_left = negation(s, spans_little(s, left));
+  }
 }
 
 static void choose_right(Chooser *s) {
@@ -147,13 +156,14 @@ static void choose_right(Chooser *s) {
   chosen->packs_right = negation(s, stays);
   chosen->fetches_right = mlir_both(b, stays, negation(s, mlir_either(b, small, is_skinny(s))));
   MlirValue stride = depth_stride(s, right);
-  chosen->right_ahead = mlir_select(b, at_most(s, stride, SHORT_ROW_BYTES / c->element_bytes),
-                                    mlir_mul(b, stride, chosen->depth_block),
-                                    number(s, AHEAD_BYTES / c->element_bytes));
+  chosen->right_ahead =
+      mlir_select(b, is_short_row(s, stride), mlir_mul(b, stride, chosen->depth_block),
+                  number(s, AHEAD_BYTES / c->element_bytes));
   if (c->packs_across || c->tile_rows <= SHORT_TILE_ROWS)
     return;
   // Short tiles in turn beat a tall one with idle rows, if the processor can overlap them.
-  MlirValue overlap = mlir_both(b, stays, at_most(s, chosen->depth_block, SHALLOW_DEPTH));
+  MlirValue overlap =
+      mlir_both(b, stays, at_most(s, chosen->depth_block, (int64_t)2 * SHALLOW_DEPTH));
   if (!c->checks_hazards)
     overlap = mlir_both(b, overlap, at_most(s, chosen->row_total, c->tile_rows - SHORT_TILE_ROWS));
   chosen->sliver_rows = mlir_select(b, overlap, number(s, SHORT_TILE_ROWS), chosen->sliver_rows);

@@ -10,6 +10,7 @@ typedef struct {
   MlirValue sliver_rows; ///< Those of a tile, or of a short one.
   MlirValue pitch;       ///< What a row of the packed left side takes up.
   MlirValue packs_left, packs_right;
+  MlirValue fetches_left; ///< Its rows are too short for the hardware, and meet too few tiles.
   /// A right side that is read where it lies may be prefetched, so many elements ahead.
   MlirValue fetches_right, right_ahead;
   /// A ragged last vector of columns moves back until it is whole, and overlaps the one before.

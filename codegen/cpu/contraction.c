@@ -9,7 +9,7 @@
 #include "codegen/cpu/contraction.h"
 
 #include "codegen/cpu/blocking.h"
-#include "codegen/cpu/column.h"
+#include "codegen/cpu/degenerate.h"
 #include "codegen/cpu/hazard.h"
 #include "codegen/cpu/pack.h"
 #include "codegen/cpu/tile.h"
@@ -290,6 +290,21 @@ static Panel next_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
   return next;
 }
 
+/// Each tile prefetches one row of the next sliver, which is not enough where there are few tiles.
+static void prefetch_sliver(const Blocks *s, const TileCall *call) {
+  Builder *b = s->b;
+  MlirType type = plane_type(b, s->c->left.planes[0]);
+  Scope rows =
+      mlir_for(b, number(s, 1), mlir_select(b, s->size.fetches_left, call->rows, number(s, 0)),
+               number(s, 1), NO_VALUES);
+  MlirValue row =
+      memory_at(b, call->upcoming, type, mlir_mul(b, rows.index, call->upcoming_stride));
+  Tiles line = mlir_tiles(b, call->depth, number(s, CACHE_LINE_BYTES / type_bytes(type)));
+  memory_prefetch(b, memory_at(b, row, type, line.start));
+  mlir_end(b, line.loop, NO_VALUES);
+  mlir_end(b, rows, NO_VALUES);
+}
+
 static void run_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
   Builder *b = s->b;
   Panel packed = packed_sliver(s, chunk_start, rows.first);
@@ -304,6 +319,8 @@ static void run_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
       .upcoming_stride = next.across,
       .fetched_steps = mlir_select(b, fetches, s->depth.count, number(s, 0)),
       .ahead = s->size.right_ahead};
+  if (!s->c->packs_across)
+    prefetch_sliver(s, &call);
   Scope loop = mlir_while_below(b, number(s, 0), s->columns.count);
   mlir_end(b, loop, VALUES(mlir_add(b, loop.index, run_tiles(s, rows, call, loop.index))));
 }
@@ -376,10 +393,11 @@ void contraction_build(Lowering *lowering, const Contraction *c, MlirValue scrat
   if (c->tile_rows > SHORT_TILE_ROWS)
     s.tiles[false].low =
         tile_define(lowering, c, (TileShape){SHORT_TILE_ROWS, c->tile_vectors, false});
-  Scope branch;
-  bool branches = column_branch(c, lowering->cpu, start, &branch);
+  Scope branches[2];
+  int count = degenerate_batch(c, start, branches);
+  count += degenerate_column(c, lowering->cpu, start, &branches[count]);
   s.size = blocking_choose(c, lowering->cpu->tiling);
   run_batches(&s, 0, position_origin(c->nest));
-  if (branches)
-    mlir_end(s.b, branch, NO_VALUES);
+  while (count > 0)
+    mlir_end(s.b, branches[--count], NO_VALUES);
 }

@@ -8,6 +8,9 @@
 /// A tile of a transpose: each of its columns is a stream that the prefetcher must follow.
 enum { TILE_ROWS = 128, TILE_COLUMNS = 128 };
 
+/// What rows share is taken this much at a time, so that it stays in the L2 cache.
+enum { SHARED_BYTES = 64 << 10 };
+
 /// A result this large would leave the caches before anything read it. Rows must be long too, since
 /// their ends are written in the usual way.
 enum { BYPASS_BYTES = 6 << 20, BYPASS_ROW_BYTES = 2 << 10 };
@@ -225,6 +228,16 @@ static void build_tiles(const Nest *nest, const SweepPlan *plan, Position start)
   mlir_end(b, down.loop, NO_VALUES);
 }
 
+static void build_panels(const Nest *nest, const SweepPlan *plan, Position start) {
+  Builder *b = nest->builder;
+  int bytes = type_bytes(output_stream(nest, nest->outputs)->type);
+  Tiles across =
+      mlir_tiles(b, nest->extents[plan->vector_axis], mlir_index(b, SHARED_BYTES / bytes));
+  build_rectangle(nest, plan, position_move(nest, start, plan->vector_axis, across.start),
+                  nest->extents[plan->row_axis], across.count);
+  mlir_end(b, across.loop, NO_VALUES);
+}
+
 static MlirValue compute_vector(const Nest *nest, const SweepPlan *plan, Position position) {
   Frame frame = frame_new(nest, position, (Lanes){.axis = plan->vector_axis, .count = plan->lanes});
   return frame_vector(&frame, nest->outputs->result[0]);
@@ -283,7 +296,7 @@ static void build_outer(const Nest *nest, const SweepPlan *plan, int level, Posi
   } else if (plan->transposes) {
     build_tiles(nest, plan, start);
   } else if (plan->row_axis != NO_AXIS) {
-    build_rectangle(nest, plan, start, nest->extents[plan->row_axis], length);
+    build_panels(nest, plan, start);
   } else if (plan->may_bypass) {
     Scope branch = mlir_if(b, is_large(nest, plan), NO_TYPES);
     build_bypassing_row(nest, plan, start, length);

@@ -87,30 +87,82 @@ bool buffer_is_contiguous(const Buffer *buffer, const Range *region) {
   return box_size(buffer_first_run_mode(buffer, region), region) == 1;
 }
 
-void buffer_visit_runs(const Buffer *to, const Buffer *from, const Range *region, RunVisitor *visit,
-                       const void *state) {
+/// Runs that are evenly spaced, which is all of them along one mode.
+typedef struct {
+  char *to;
+  const char *from;
+  size_t to_step, from_step; ///< In bytes.
+  int64_t runs, count;
+} Ladder;
+
+typedef void LadderVisitor(Ladder ladder, const void *state);
+
+static size_t mode_step(const Buffer *buffer, int mode) {
+  return buffer ? (size_t)box_size(buffer->rank - mode - 1, buffer->box + mode + 1) *
+                      buffer->element_bytes
+                : 0;
+}
+
+static void visit_ladders(const Buffer *to, const Buffer *from, const Range *region,
+                          LadderVisitor *visit, const void *state) {
   if (box_is_empty(to->rank, region))
     return;
   int outer =
       (int)max64(buffer_first_run_mode(to, region), from ? buffer_first_run_mode(from, region) : 0);
-  int64_t count = box_size(to->rank - outer, region + outer);
-  Range run[STAG_MAX_RANK];
-  box_set(to->rank, run, region);
+  Ladder ladder = {.runs = 1, .count = box_size(to->rank - outer, region + outer)};
+  if (outer > 0) {
+    ladder.runs = range_length(region[--outer]);
+    ladder.to_step = mode_step(to, outer);
+    ladder.from_step = mode_step(from, outer);
+  }
+  Range first[STAG_MAX_RANK];
+  box_set(to->rank, first, region);
   Odometer place;
   for (odometer_start(&place, outer, region); place.live; odometer_next(&place)) {
     for (int m = 0; m < outer; m++)
-      run[m].lo = place.at[m];
-    visit(buffer_at(to, run), from ? buffer_at(from, run) : NULL, count, state);
+      first[m].lo = place.at[m];
+    ladder.to = buffer_at(to, first);
+    ladder.from = from ? buffer_at(from, first) : NULL;
+    visit(ladder, state);
   }
 }
 
-static void copy_run(char *to, const char *from, int64_t count, const void *state) {
-  const Buffer *buffer = state;
-  memcpy(to, from, (size_t)count * buffer->element_bytes);
+typedef struct {
+  RunVisitor *visit;
+  const void *state;
+} RunVisit;
+
+static void visit_each_run(Ladder ladder, const void *state) {
+  const RunVisit *each = state;
+  for (size_t k = 0; k < (size_t)ladder.runs; k++)
+    each->visit(ladder.to + (k * ladder.to_step),
+                ladder.from ? ladder.from + (k * ladder.from_step) : NULL, ladder.count,
+                each->state);
+}
+
+void buffer_visit_runs(const Buffer *to, const Buffer *from, const Range *region, RunVisitor *visit,
+                       const void *state) {
+  visit_ladders(to, from, region, visit_each_run, &(RunVisit){visit, state});
+}
+
+static inline void copy_runs(Ladder ladder, size_t bytes) {
+  for (size_t k = 0; ladder.from && k < (size_t)ladder.runs; k++)
+    memcpy(ladder.to + (k * ladder.to_step), ladder.from + (k * ladder.from_step), bytes);
+}
+
+// A column's entries are single moves, not calls.
+static void copy_ladder(Ladder ladder, const void *state) {
+  size_t bytes = (size_t)ladder.count * ((const Buffer *)state)->element_bytes;
+  if (bytes == sizeof(double))
+    copy_runs(ladder, sizeof(double));
+  else if (bytes == sizeof(float))
+    copy_runs(ladder, sizeof(float));
+  else
+    copy_runs(ladder, bytes);
 }
 
 void buffer_copy(const Buffer *to, const Buffer *from, const Range *region) {
-  buffer_visit_runs(to, from, region, copy_run, to);
+  visit_ladders(to, from, region, copy_ladder, to);
 }
 
 void memory_fill(char *to, size_t size, int64_t count, stag_scalar value) {

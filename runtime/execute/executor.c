@@ -225,6 +225,7 @@ static void serve(Executor *executor) {
   // A worker takes light jobs only in the wake of a heavy one. A stream of them is done sooner by
   // the host alone than by threads that pass a lock and cache lines to and fro.
   bool busy = false;
+  double awake_until = 0;
   while (!executor->stopping) {
     if (busy && queue->light.count > 0) {
       work_on(executor, &queue->light, &worker);
@@ -233,9 +234,8 @@ static void serve(Executor *executor) {
       busy = true;
     } else if (busy) {
       busy = false;
-      if (!executor->transport)
-        spin(executor);
-    } else {
+      awake_until = executor->transport ? 0 : seconds_now() + SPIN_SECONDS;
+    } else if (seconds_now() >= awake_until || !spin(executor)) {
       executor->sleeping_workers++;
       pthread_cond_wait(&executor->work_arrived, &executor->lock);
       executor->sleeping_workers--;

@@ -274,8 +274,13 @@ static void run_tile(Pair *pair, bool *stale, void *scratch) {
   Shape shapes[OPERANDS];
   stag_view views[OPERANDS];
   views[RESULT] = tile_view(pair, RESULT, &shapes[RESULT]);
-  if (pair->tiles[RESULT] || pair->overwrites)
+  static const stag_scalar ZERO;
+  const Launch *offer = pair->launch->state;
+  const stag_scalar *start = pair->tiles[RESULT] || pair->overwrites ? &ZERO : NULL;
+  if (start && (!offer->starts || pair->groups[DEPTH].size == 0)) {
     clear_view(views[RESULT], pair->element);
+    start = NULL;
+  }
   Group *depth = &pair->groups[DEPTH];
   for (int64_t k = 0; k < depth->size; k += depth->tile) {
     bool moved = move_to(depth, k);
@@ -290,7 +295,8 @@ static void run_tile(Pair *pair, bool *stale, void *scratch) {
     for (int g = 0; g < GROUPS; g++)
       hi[g] = range_length(pair->groups[g].range);
     pair->launch->kernel(
-        &(stag_call){lo, hi, pair->launch->arguments, views, scratch, &(stag_fault){0}});
+        &(stag_call){lo, hi, pair->launch->arguments, views, scratch, &(stag_fault){0}, start});
+    start = NULL;
   }
   if (pair->tiles[RESULT] && pair->overwrites)
     move_tile(pair, RESULT, TILE_SCATTER);

@@ -113,12 +113,27 @@ def test_groups_of_several_axes(stag, rng, cpu):
         output P, Q, R;""",
         f"--cpu={cpu}",
     )
-    for a, i, b, k, c, j in [(2,) * 6, (3, 7, 1, 5, 4, 1), (5, 3, 20, 17, 9, 40)]:
+    for a, i, b, k, c, j in [(2,) * 6, (1, 2, 9, 3, 1, 3), (3, 7, 1, 5, 4, 1), (5, 3, 20, 17, 9, 40)]:
         x, y = integers(rng, "Double", a, i, b, k), integers(rng, "Double", k, c, b, j)
         for layout in (ONE_CALL, "--block=4"):
             result = program.run(layout, X=x, Y=y)
             for name, modes in {"P": "icaj", "Q": "baicj", "R": "ajb"}.items():
                 assert_same(result[name], np.einsum(f"aibk,kcbj->{modes}", x, y))
+
+
+@pytest.mark.parametrize("element", ["Float", "Complex"])
+def test_batches_of_any_shape(stag, rng, element):
+    program = stag(f"""
+        input A: tensor*[{element}](b,m,p); input B: tensor*[{element}](b,p,n);
+        var C = einsum("bik,bkj->bij", A, B); var D = C;
+        for h = 0, b-1 do for i = 0, m-1 do for j = 0, n-1 do for k = 0, p-1 do
+          D[h,i,j] += B[h,k,j] * A[h,i,k];
+        output C, D;""")
+    for m, p, n in [(3, 3, 3), (1, 1, 1), (9, 40, 1), (1, 100, 100), (7, 9, 11)]:
+        a, b = integers(rng, element, 5, m, p), integers(rng, element, 5, p, n)
+        result = program.run(ONE_CALL, A=a, B=b)
+        assert_same(result["C"], a @ b)
+        assert_same(result["D"], 2 * (a @ b))
 
 
 def test_convolution(stag, rng):
@@ -244,7 +259,7 @@ def test_sweeps(stag, rng, element, cpu):
         output rows, columns, total, T, S;""",
         f"--cpu={cpu}",
     )
-    for m, n in [(1, 1), (3, 2), (70, 3), (4, 64), (7, 127), (133, 150)]:
+    for m, n in [(1, 1), (3, 2), (70, 3), (4, 64), (7, 127), (133, 150), (5, 17001)]:
         a, b = integers(rng, element, m, n), integers(rng, element, n, m)
         u, v = integers(rng, element, m), integers(rng, element, n)
         for layout in (ONE_CALL, "--block=50"):

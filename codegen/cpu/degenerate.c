@@ -1,9 +1,12 @@
-#include "codegen/cpu/column.h"
+#include "codegen/cpu/degenerate.h"
 
+#include "codegen/cpu/span.h"
 #include "codegen/cpu/sweep.h"
 
-/// Fewer points than this along the lanes are quicker in a tile.
-enum { SHORTEST_SWEEP = 16 };
+enum {
+  SHORTEST_SWEEP = 16, ///< Fewer points than this along the lanes are quicker in a tile.
+  TINY_POINTS = 128,   ///< Up to here, padding a product costs more than computing it.
+};
 
 /// The axis of the stream's next mode after the one that holds `column`, if that one is its last.
 static int axis_beside(const Stream *stream, AxisSet column) {
@@ -48,7 +51,7 @@ static void fill_result(const Nest *nest, AxisSet axes, Position position, Eleme
   mlir_end(nest->builder, loop, NO_VALUES);
 }
 
-bool column_branch(const Contraction *c, const Cpu *cpu, MlirValue start, Scope *branch) {
+bool degenerate_column(const Contraction *c, const Cpu *cpu, MlirValue start, Scope *branch) {
   Builder *b = c->nest->builder;
   if (c->rows.count > 1 || c->columns.count > 1)
     return false;
@@ -72,6 +75,59 @@ bool column_branch(const Contraction *c, const Cpu *cpu, MlirValue start, Scope 
   fill_result(&nest, result->axes, position_origin(&nest), stream_load_at(b, result, start));
   mlir_end(b, fresh, NO_VALUES);
   sweep_build(&nest, &plan);
+  mlir_else(b, *branch, NO_VALUES);
+  return true;
+}
+
+/// Carries an entry through the depth's axes from `level` on.
+static Element reduce_entry(const Contraction *c, int level, Position position, Element entry) {
+  Builder *b = c->nest->builder;
+  if (level == c->depth.count) {
+    Frame frame = frame_new(c->nest, position, ONE_LANE);
+    return output_step(&frame, c->output, entry);
+  }
+  int axis = c->depth.axes[level];
+  int parts = output_stream(c->nest, c->output)->parts;
+  Scope loop = mlir_for(b, mlir_index(b, 0), c->nest->extents[axis], mlir_index(b, 1),
+                        (Values){entry.part, parts});
+  entry = reduce_entry(c, level + 1, position_move(c->nest, position, axis, loop.index),
+                       (Element){{loop.carried.items[0], loop.carried.items[parts - 1]}});
+  Values results = mlir_end(b, loop, (Values){entry.part, parts});
+  return (Element){{results.items[0], results.items[parts - 1]}};
+}
+
+/// Loops over the batch, the rows and the columns, from their axis number `level` on.
+static void run_entries(const Contraction *c, int level, Position position, MlirValue start) {
+  Builder *b = c->nest->builder;
+  const Group *groups[] = {&c->batch, &c->rows, &c->columns};
+  for (int g = 0, place = level; g < 3; place -= groups[g++]->count) {
+    if (place >= groups[g]->count)
+      continue;
+    int axis = groups[g]->axes[place];
+    Scope loop = mlir_count(b, c->nest->extents[axis]);
+    run_entries(c, level + 1, position_move(c->nest, position, axis, loop.index), start);
+    mlir_end(b, loop, NO_VALUES);
+    return;
+  }
+  const Stream *result = output_stream(c->nest, c->output);
+  MlirValue offset = position[c->output->stream];
+  MlirValue old = mlir_select(b, memory_exists(b, start), start, stream_pointer(b, result, offset));
+  stream_store(b, result, offset, ONE_LANE,
+               reduce_entry(c, 0, position, stream_load_at(b, result, old)));
+}
+
+bool degenerate_batch(const Contraction *c, MlirValue start, Scope *branch) {
+  Builder *b = c->nest->builder;
+  if (c->batch.count == 0)
+    return false;
+  MlirValue columns = group_size(c->nest, &c->columns);
+  MlirValue points = mlir_mul(b, group_size(c->nest, &c->rows), group_size(c->nest, &c->depth));
+  points = mlir_mul(b, points, columns);
+  *branch = mlir_if(b,
+                    mlir_both(b, mlir_compare(b, "slt", columns, mlir_index(b, c->lanes)),
+                              mlir_compare(b, "ule", points, mlir_index(b, TINY_POINTS))),
+                    NO_TYPES);
+  run_entries(c, 0, position_origin(c->nest), start);
   mlir_else(b, *branch, NO_VALUES);
   return true;
 }
