@@ -164,8 +164,8 @@ static Failure execute(const stag_program *program, const Options *options, Role
   run.context->stop_asked = &stop_asked;
   if (role->supervisor)
     run.context->relay = run.context->token = role->supervisor;
-  run.failure.status = STAG_FAILED;
-  bool again = recovery_start(run.context, &run.failure.problem);
+  run.failure.status = recovery_start(run.context, &run.failure.problem);
+  bool again = run.failure.status == STAG_OK;
   role->recovers = run.context->recovery != NULL;
   alarm(0);
   while (again) {

@@ -50,6 +50,8 @@ static const Option OPTIONS[] = {
     {"--recover", NULL, "survive the death of ranks", OPTION_FLAG, offsetof(Options, recover), 0},
     {"--patience", "SECONDS", "silence after which --recover gives a rank up (default: 10)",
      OPTION_SECONDS, offsetof(Options, patience), 0},
+    {"--drill", "RANK:N,...", "try --recover: each RANK kills itself at its Nth safe point",
+     OPTION_PATH, offsetof(Options, drill), 0},
     {"--checkpoint", "DIR", "save progress there, and resume from it", OPTION_PATH,
      offsetof(Options, checkpoint), 0},
     {"--checkpoint-every", "SECONDS", "time between checkpoints (default: 600)", OPTION_SECONDS,
@@ -349,8 +351,8 @@ bool options_parse(const stag_signature *signature, int argc, char **argv, Optio
   while (parser.next < parser.end)
     if (!read_word(&parser))
       return false;
-  if (options->patience > 0 && !options->recover)
-    return problem_set(problem, "--patience needs --recover");
+  if ((options->patience > 0 || options->drill) && !options->recover)
+    return problem_set(problem, "%s needs --recover", options->drill ? "--drill" : "--patience");
   if (options->checkpoint_every > 0 && !options->checkpoint)
     return problem_set(problem, "--checkpoint-every needs --checkpoint=DIR");
   return check_ports(signature, options, problem);

@@ -32,6 +32,7 @@ typedef struct {
   int64_t memory; ///< Bytes for each rank.
   bool recover;
   double patience; ///< Seconds of silence after which a rank counts as dead.
+  const char *drill;
   const char *checkpoint;
   double checkpoint_every; ///< Seconds.
   const char *spill;       ///< A folder for what does not fit.

@@ -3,6 +3,7 @@
 #include "io/draft.h"
 #include "runtime/keep/keep.h"
 #include "runtime/plan/agree.h"
+#include "runtime/recover/drill.h"
 #include "runtime/recover/replay.h"
 #include "support/random.h"
 
@@ -19,24 +20,29 @@ struct Recovery {
   uint64_t *inputs; ///< For each port, what its file was like when first opened, or 0.
   int64_t *tasks;   ///< For each rank that was launched, in earlier attempts.
   int64_t recomputed;
+  int64_t points_to_drill;
   bool frontier_wanted;
   bool *mourned; ///< For each of those ranks, whether the user has been told.
 };
 
-bool recovery_start(stag_context *context, Problem *problem) {
+stag_status recovery_start(stag_context *context, Problem *problem) {
   const Options *options = context->options;
+  int64_t drill = 0;
+  if (!drill_read(context, &drill, problem))
+    return STAG_USAGE;
   if (!options->recover || !context->transport)
-    return true;
+    return STAG_OK;
   double patience = options->patience > 0 ? options->patience : DEFAULT_PATIENCE_SECONDS;
   if (!transport_keep_vigil(context->transport, patience, problem))
-    return false;
+    return STAG_FAILED;
   Recovery *recovery = must_allocate(1, sizeof *recovery);
   recovery->inputs =
       must_allocate((size_t)context->program->signature.port_count + 1, sizeof(uint64_t));
   recovery->tasks = must_allocate((size_t)context->ranks, sizeof(int64_t));
   recovery->mourned = must_allocate((size_t)context->ranks, sizeof(bool));
+  recovery->points_to_drill = drill;
   context->recovery = recovery;
-  return true;
+  return STAG_OK;
 }
 
 static void forget_frontiers(stag_context *context) {
@@ -110,7 +116,8 @@ static void mourn(const stag_context *context, const char *sequel) {
     recovery->mourned[origin] = !lives;
   }
   if (context->rank == 0 && context->note)
-    context->note(arena_format(&arena, "lost rank%s %s; %s with %d", count > 1 ? "s" : "", names, sequel, context->ranks));
+    context->note(arena_format(&arena, "lost rank%s %s; %s with %d", count > 1 ? "s" : "", names,
+                               sequel, context->ranks));
   arena_free(&arena);
 }
 
@@ -194,6 +201,8 @@ bool recovery_goes_on(stag_context *context, Failure *failure, bool *reported) {
 
 void recovery_mark_point(stag_context *context, int point, const void *state) {
   Lineage *lineage = context->lineage;
+  if (context->recovery && --context->recovery->points_to_drill == 0)
+    drill_die(context);
   if (lineage && lineage->deeds[lineage->count - 1].kind != DEED_POINT)
     lineage_add_point(lineage, context, point, state);
 }

@@ -6,7 +6,7 @@
 #include "runtime/context.h"
 
 /// Collective, and before any other traffic.
-bool recovery_start(stag_context *context, Problem *problem);
+stag_status recovery_start(stag_context *context, Problem *problem);
 void recovery_finish(stag_context *context);
 
 /// The first traffic of each attempt.

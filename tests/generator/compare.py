@@ -19,7 +19,7 @@ DTYPES = {
 }
 PARAMETER = re.compile(r"^param (\w+) = (\d+);", re.MULTILINE)
 INPUT = re.compile(r"^input (\w+): tensor\*?\[(\w+)\](\(.*\))", re.MULTILINE)
-STAGES = ("reference", "passes", "threads", "ranks", "gpu")
+STAGES = ("reference", "passes", "threads", "ranks", "gpu", "deaths")
 ON_GPU = "--device=gpu"
 ROUNDS = 2  # How many sets of sizes each program gets.
 MOST_BLOCKS_PER_MODE = 13
@@ -132,6 +132,11 @@ def plan_layouts(random, sizes, stage, round_):
         return [OPTIMISED] if stage == "passes" else []
     if stage == "gpu":
         return [ON_GPU, f"{ON_GPU} {threads}"] if round_ > 0 else [f"{ON_GPU} {ranks}"]
+    if stage == "deaths":
+        count = random.randint(2, 5)
+        victims = random.sample(range(count), min(count - 1, random.choice([1, 2, 2, 3])))
+        drill = ",".join(f"{rank}:{random.randint(2, 12 * k)}" for k, rank in enumerate(victims, 1))
+        return [f"--block={random.choice(blocks)} --ranks={count} --recover --drill={drill}"]
     if round_ > 0:
         return ["", threads]
     return [OPTIMISED, ranks if stage == "ranks" else threads]
