@@ -118,6 +118,15 @@ void entries_drop_zeros(Entries *entries) {
   entries->count = kept;
 }
 
+void entries_count_from_zero(Entries *entries) {
+  for (int64_t k = 0; k < entries->count * entries->rank; k++) {
+    if (entries->wide)
+      ((int64_t *)entries->index)[k]--;
+    else
+      ((uint32_t *)entries->index)[k]--;
+  }
+}
+
 // How many entries come before `at` in row-major order, counting one there too if `inclusive`.
 static int64_t count_before(const Entries *entries, const int64_t *at, bool inclusive) {
   int64_t low = 0;

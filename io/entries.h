@@ -53,6 +53,9 @@ bool entries_sort(Entries *entries, int threads);
 
 void entries_drop_zeros(Entries *entries);
 
+/// Subtracts 1 from every coordinate.
+void entries_count_from_zero(Entries *entries);
+
 /// Borrows the shortest stretch of a canonical list that holds all of its entries in [lo, hi).
 /// It holds no others if the box is whole in every mode but the first.
 Entries entries_stretch(const Entries *entries, const int64_t *lo, const int64_t *hi);

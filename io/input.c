@@ -13,6 +13,9 @@
 
 enum { PIECE_ELEMENTS = 1 << 20 };
 
+// What entries, with the copy that sorts them, may take for each byte of their file.
+enum { ENTRY_EXPANSION = 8 };
+
 static char *copy_text(const char *text, size_t length) {
   return memcpy(must_allocate(length + 1, 1), text, length);
 }
@@ -55,10 +58,13 @@ bool input_open_with(const char *path, const stag_port *port, const int64_t *exp
   file->port = *port;
   file->threads = (int)larger(options->threads, 1);
   file->partial = options->partial;
+  file->budget = options->budget;
+  file->folder = options->folder;
   for (int m = 0; m < port->rank; m++)
     file->expected[m] = expected ? expected[m] : -1;
   pthread_mutex_init(&file->lock, NULL);
   if (!open_path(file, problem)) {
+    overflow_explain(file->store.overflow, problem);
     input_close(file);
     *out = NULL;
     return false;
@@ -82,6 +88,20 @@ const char *input_note(const InputFile *file) {
   return file->note.message[0] ? file->note.message : NULL;
 }
 
+int64_t input_memory(const InputFile *file) {
+  const Store *store = &file->store;
+  if (!file->scan)
+    return 0;
+  int64_t copies = store->kind == STORE_ENTRIES && !file->loaded ? 2 : 1;
+  if (file->scanned)
+    return copies * store_bytes(store);
+  int64_t bytes =
+      store->kind == STORE_ARRAY
+          ? saturated_product(box_volume(&store->box), (int64_t)element_size(file->port.type))
+          : saturated_product(file->bytes, ENTRY_EXPANSION);
+  return file->budget > 0 ? smaller(bytes, copies * file->budget) : bytes;
+}
+
 void input_select(InputFile *file, const int64_t *lo, const int64_t *hi) {
   if (file->scanned)
     return;
@@ -91,13 +111,12 @@ void input_select(InputFile *file, const int64_t *lo, const int64_t *hi) {
 
 static bool fill_store(InputFile *file, Problem *problem) {
   Store *store = &file->store;
-  if (!file->scanned && !file->scan(file, store, problem))
+  if ((!file->scanned && !file->scan(file, store, problem)) ||
+      !(store_finish(store, file->threads) || memory_exhausted(file->path, problem))) {
+    overflow_explain(store->overflow, problem);
     return false;
+  }
   file->scanned = true;
-  if (store->kind != STORE_ENTRIES)
-    return true;
-  if (!entries_sort(&store->entries, file->threads))
-    return memory_exhausted(file->path, problem);
   if (file->port.sparse) // A dense tensor keeps the sign of its zeros.
     entries_drop_zeros(&store->entries);
   return true;
@@ -122,6 +141,25 @@ static bool holds_entries(const InputFile *file) {
   return file->scan && file->store.kind == STORE_ENTRIES;
 }
 
+static bool take_entries(void *store, const Entries *entries) {
+  return store_add_entries(store, entries);
+}
+
+// Sets `out` to a canonical list of the overflow's entries in the box, zeros included.
+static bool recall_entries(const InputFile *file, const Box *box, Entries *out, Problem *problem) {
+  Store found = {.kind = STORE_ENTRIES,
+                 .box = *box,
+                 .selected = true,
+                 .entries = {.type = file->port.type, .rank = box->rank}};
+  bool ok = overflow_visit(file->store.overflow, box, take_entries, &found, problem) &&
+            (store_finish(&found, 1) || memory_exhausted(file->path, problem));
+  if (ok)
+    *out = found.entries;
+  else
+    store_free(&found);
+  return ok;
+}
+
 static bool read_array(const InputFile *file, const Box *box, void *data, Problem *problem) {
   Array array = file->scan ? store_array(&file->store, file->path) : file->array;
   return array_read(&array, box, &file->port, data, problem);
@@ -134,7 +172,11 @@ bool input_read(InputFile *file, const int64_t *lo, const int64_t *hi, void *dat
     return false;
   if (!holds_entries(file))
     return read_array(file, &box, data, problem);
-  entries_to_dense(&file->store.entries, box.lo, box.hi, data);
+  Entries recalled = {0};
+  if (file->store.overflow && !recall_entries(file, &box, &recalled, problem))
+    return false;
+  entries_to_dense(file->store.overflow ? &recalled : &file->store.entries, box.lo, box.hi, data);
+  entries_free(&recalled);
   return true;
 }
 
@@ -169,6 +211,11 @@ bool input_read_entries(InputFile *file, const int64_t *lo, const int64_t *hi, E
   *out = (Entries){.type = file->port.type, .rank = box.rank};
   if (!load(file, problem))
     return false;
+  if (holds_entries(file) && file->store.overflow) {
+    bool recalled = recall_entries(file, &box, out, problem);
+    entries_drop_zeros(out);
+    return recalled;
+  }
   Store found = {.kind = STORE_ENTRIES, .port = &file->port, .box = box, .entries = *out};
   bool ok = true;
   if (holds_entries(file)) {
@@ -202,6 +249,8 @@ bool input_histogram(InputFile *file, int mode, int64_t width, int64_t *counts, 
     return file->scan(file, &store, problem);
   if (!load(file, problem))
     return false;
+  if (holds_entries(file) && file->store.overflow)
+    return overflow_visit(file->store.overflow, &store.box, take_entries, &store, problem);
   return holds_entries(file) ? store_add_entries(&store, &file->store.entries)
                              : scan_array(file, &store.box, &store, problem);
 }

@@ -25,6 +25,10 @@ typedef struct {
   /// NULL, or an open file of the same path. An archive's directory is then borrowed from it, and
   /// not read again. It must outlive this file, and the two may not be used at once.
   const InputFile *sibling;
+  /// If a format without random access would keep more bytes than this, they go to a scratch file
+  /// in `folder`, which must outlive the file. Sorting takes as much again. 0 is no limit.
+  int64_t budget;
+  const char *folder;
 } InputOptions;
 
 /// Like input_open(). In both, the strings of `port` must outlive the file.
@@ -35,6 +39,10 @@ const int64_t *input_shape(const InputFile *file);
 
 /// What was assumed about the file that its user should be told once, or NULL. Known on opening.
 const char *input_note(const InputFile *file);
+
+/// Roughly the most memory that the file will take from now on, beyond what each read needs.
+/// Only before the first read.
+int64_t input_memory(const InputFile *file);
 
 /// Promises that all reads will lie inside [lo, hi), so that a format without random access keeps
 /// no more than that. Optional, and only before the first read.

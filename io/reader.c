@@ -76,7 +76,9 @@ Store reader_new_store(const InputFile *file) {
                  .port = port,
                  .box = box_make(port->rank, NULL, file->shape),
                  .entries = {.type = port->type, .rank = port->rank},
-                 .fortran = file->fortran};
+                 .fortran = file->fortran,
+                 .budget = file->budget,
+                 .folder = file->folder};
 }
 
 bool npy_open(InputFile *file, Problem *problem) {

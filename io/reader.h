@@ -13,6 +13,8 @@ struct InputFile {
   stag_port port;
   int threads;
   bool partial;
+  int64_t budget;
+  const char *folder;
   int fd;
   int64_t bytes;
   int64_t expected[STAG_MAX_RANK];

@@ -1,8 +1,7 @@
 // What is kept of a file that can only be read from start to end.
 #pragma once
 
-#include "io/array.h"
-#include "io/entries.h"
+#include "io/overflow.h"
 
 typedef enum { STORE_NOTHING, STORE_COUNTS, STORE_ENTRIES, STORE_ARRAY } StoreKind;
 
@@ -14,10 +13,13 @@ typedef struct {
   Entries entries;
   bool fortran; ///< STORE_ARRAY: the order of `elements`, which fill the box.
   void *elements;
-  int64_t capacity;
+  int64_t capacity, filled;
   int mode; ///< STORE_COUNTS: see input_histogram().
   int64_t width;
   int64_t *counts;
+  int64_t budget; ///< Bytes beyond which it all goes to `folder`, or 0.
+  const char *folder;
+  Overflow *overflow; ///< NULL until then.
 } Store;
 
 /// The place of the next value of a dense file. The slowest mode's extent is not looked at.
@@ -26,7 +28,7 @@ typedef struct {
   int64_t at[STAG_MAX_RANK];
 } Cursor;
 
-// These fail only for lack of memory.
+// These fail only for lack of memory, or as overflow_explain() says.
 
 /// Not for STORE_ARRAY.
 bool store_add_entries(Store *store, const Entries *entries);
@@ -40,5 +42,14 @@ Array store_array(const Store *store, const char *path);
 
 /// Copies values to a STORE_ARRAY, in its order, from its element number `offset` on.
 bool store_put(Store *store, int64_t offset, const void *values, int64_t count);
+
+/// Subtracts 1 from every coordinate so far.
+void store_count_from_zero(Store *store);
+
+/// Call this after the last addition. Entries that are in memory are then canonical.
+bool store_finish(Store *store, int threads);
+
+/// What it holds in memory.
+int64_t store_bytes(const Store *store);
 
 void store_free(Store *store);

@@ -1,15 +1,20 @@
 // solve, cholesky, qr, eigh and svd. A matrix is brought to one rank for LAPACK, except that a tall
 // one is factored where it lies (TSQR: Demmel, Grigori, Hoemmen and Langou, 2012). Each rank takes
 // the QR of its rows; one rank factors the stack of small R factors; each multiplies its Q by its
-// part of the stack's left factor.
+// part of the stack's left factor. A rank whose rows do not fit in memory takes them in parts.
+#include "passes/schedule/fit.h"
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
 #include "runtime/plan/version.h"
 #include "runtime/recover/lineage.h"
 #include "runtime/stale/stale.h"
 
+#include <math.h>
+
 // A rank's rows must be this many times the columns, or the stack is no smaller than the matrix.
 enum { TALLNESS = 2 };
+
+enum { COPIES_WHILE_FACTORING = 4, MOST_PARTS = 1 << 18 };
 
 // Flops for each entry and column, near enough for every routine.
 static const double WORK_FACTOR = 4;
@@ -49,6 +54,25 @@ static bool run_step(const Job *job, int part, Worker *worker, Failure *failure)
   return lapack_run(step->routine, inputs, results, step->threads, &failure->problem);
 }
 
+static double panel_bytes(const Matrix *matrix) {
+  double entry = sizeof(double) * (element_is_real(matrix->type) ? 1 : 2);
+  return entry * (double)matrix->shape[0] * (double)matrix->shape[1];
+}
+
+// LAPACK works on copies in double precision, and the eigenvalue routines need a few squares more.
+static double working_bytes(const Step *step) {
+  Matrix square = step->inputs[0].matrix;
+  square.shape[0] = square.shape[1] = min64(square.shape[0], square.shape[1]);
+  double bytes = panel_bytes(&step->inputs[0].matrix) + panel_bytes(&step->inputs[1].matrix);
+  if (step->multiplies)
+    return 0;
+  if (step->routine == STAG_SVD)
+    return (2 * bytes) + (5 * panel_bytes(&square));
+  if (step->routine == STAG_QR)
+    return bytes + panel_bytes(&step->results[1].matrix);
+  return bytes + (step->routine == STAG_EIGH ? 2 * panel_bytes(&square) : 0);
+}
+
 static void add_step(stag_context *context, Step step, int holder) {
   static const JobType STEP = {.name = "LAPACK", .run = run_step};
   context->tasks[holder]++;
@@ -70,6 +94,7 @@ static void add_step(stag_context *context, Step step, int holder) {
       job_use(job, step.results[k].buffer, true);
   job_use(job, context->factored, true);
   job->seconds = seconds;
+  job->working_bytes = working_bytes(&step);
   context_add(context, job);
 }
 
@@ -145,6 +170,10 @@ static Cuts even_rows(stag_context *context, int64_t rows, int64_t parts) {
   return cut_list_finish(&list);
 }
 
+static int part_holder(const stag_context *context, int part, int parts) {
+  return (int)(part * min64(context->ranks, parts) / parts);
+}
+
 static void factor_tall(stag_context *context, stag_routine routine, Version *tall, int parts,
                         const Matrix *shapes, Version **results) {
   int64_t columns = tall->box[1].hi;
@@ -159,30 +188,42 @@ static void factor_tall(stag_context *context, stag_routine routine, Version *ta
   Matrix stack_shape = {tall->type, 2, {parts * columns, columns}, NULL};
   Version *q = new_matrix(context, shapes[0], &rows);
   Version *stack = new_matrix(context, stack_shape, &squares);
-  for (int p = 0; p < parts; p++)
-    add_step(context,
-             (Step){.routine = STAG_QR,
-                    .inputs = {fetch_rows(context, tall, cuts_segment(rows, p), p)},
-                    .results = {add_rows(context, q, p, p), add_rows(context, stack, p, p)}},
-             p);
+  for (int p = 0; p < parts; p++) {
+    int holder = part_holder(context, p, parts);
+    add_step(
+        context,
+        (Step){.routine = STAG_QR,
+               .inputs = {fetch_rows(context, tall, cuts_segment(rows, p), holder)},
+               .results = {add_rows(context, q, p, holder), add_rows(context, stack, p, holder)}},
+        holder);
+    version_trim(context, tall);
+  }
   factor_on_one_rank(context, routine, (Version *[]){stack, NULL},
                      (Matrix[]){stack_shape, shapes[1], shapes[2]}, results, 0);
   Version *left = results[0];
   results[0] = new_matrix(context, shapes[0], &rows);
-  for (int p = 0; p < parts; p++)
+  for (int p = 0; p < parts; p++) {
+    int holder = part_holder(context, p, parts);
     add_step(context,
              (Step){.multiplies = true,
-                    .inputs = {fetch_rows(context, q, cuts_segment(rows, p), p),
-                               fetch_rows(context, left, cuts_segment(squares, p), p)},
-                    .results = {add_rows(context, results[0], p, p)}},
-             p);
+                    .inputs = {fetch_rows(context, q, cuts_segment(rows, p), holder),
+                               fetch_rows(context, left, cuts_segment(squares, p), holder)},
+                    .results = {add_rows(context, results[0], p, holder)}},
+             holder);
+  }
 }
 
-// How many ranks should share the rows.
+// Into how many parts the rows are cut: one for each rank, or more if those would not fit.
 static int tall_parts(const stag_context *context, stag_routine routine, const Version *matrix) {
-  if ((routine != STAG_QR && routine != STAG_SVD) || matrix->block_count == 1)
+  const Machine *machine = &context->scheduler.machine;
+  if ((routine != STAG_QR && routine != STAG_SVD) || box_is_empty(matrix->rank, matrix->box))
     return 1;
-  return (int)max64(1, min64(context->ranks, matrix->box[0].hi / (TALLNESS * matrix->box[1].hi)));
+  double parts = matrix->block_count == 1 ? 1 : context->ranks;
+  Matrix whole = matrix_of(matrix, matrix->box);
+  if (COPIES_WHILE_FACTORING * panel_bytes(&whole) / parts > (double)machine->memory)
+    parts = fmin(MOST_PARTS,
+                 fmax(context->ranks, ceil(panel_bytes(&whole) / (2 * fit_block_bytes(machine)))));
+  return (int)max64(1, min64((int64_t)parts, matrix->box[0].hi / (TALLNESS * matrix->box[1].hi)));
 }
 
 stag_status stag_factorise(stag_context *context, int line, stag_routine routine, const int *inputs,

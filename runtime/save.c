@@ -1,6 +1,7 @@
 // Outputs. A file replaces its path only after every rank has written its part and agreed that
 // nothing has failed.
 #include "io/output.h"
+#include "passes/schedule/fit.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
@@ -9,10 +10,11 @@
 #include "runtime/recover/lineage.h"
 #include "runtime/sparse/packed.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 // What a rank holds at a time of entries that it has only for the sake of writing them.
-enum { SLAB_BYTES = 32 << 20 };
+enum { SLAB_BYTES = 32 << 20, MOST_SLABS = 1 << 30 };
 
 typedef struct {
   OutputFile *file;
@@ -62,6 +64,7 @@ static void add_writing(stag_context *context, OutputFile *file, Version *versio
       (Writing){file, from, arena_copy(&job->arena, region, (size_t)from->rank, sizeof *region)};
   job_use(job, from, false);
   move_share(context, job, (double)version_bytes(version, region));
+  move_guess_sparse(context, job, from, version_entries(version, region));
   if (turn)
     job_use(job, turn, true);
   if (turn || from->format)
@@ -69,12 +72,21 @@ static void add_writing(stag_context *context, OutputFile *file, Version *versio
   context_add(context, job);
 }
 
+// Rows of a sparse tensor that is stored in another order take a pass over all of it.
+static int64_t count_slabs(const Machine *machine, const Version *version, const Range *box) {
+  bool cut = version->block_count > machine->ranks && machine->block == 0; // To fit in memory.
+  if (version->rank == 0 || (version->format && version->format->levels[0].mode != 0 && !cut))
+    return 1;
+  double slabs = (double)version_bytes(version, box) / fmin(SLAB_BYTES, fit_block_bytes(machine));
+  if (version->format && cut) // Its size is an estimate.
+    slabs = fmin(fmax(slabs, (double)version->block_count), 4 * (double)version->block_count);
+  return (int64_t)fmin((double)range_length(box[0]), fmin(floor(slabs) + 1, MOST_SLABS));
+}
+
 // Each slab is a statement of its own, so that its memory is free again before the next takes any.
 static void write_in_slabs(stag_context *context, OutputFile *file, Version *version,
                            const Range *box, int holder, Buffer *turn) {
-  int64_t slabs = 1;
-  if (version->rank > 0 && (!version->format || version->format->levels[0].mode == 0))
-    slabs = min64(range_length(box[0]), (version_bytes(version, box) / SLAB_BYTES) + 1);
+  int64_t slabs = count_slabs(&context->scheduler.machine, version, box);
   for (int64_t s = 0; s < slabs && !context->refused; s++) {
     Range slab[STAG_MAX_RANK];
     move_part(version->rank, box, (int)s, (int)slabs, slab);

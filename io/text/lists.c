@@ -51,15 +51,6 @@ static int64_t fitting_extent(const InputFile *file, const Survey *survey, int m
   return extent;
 }
 
-static void count_from_zero(Entries *entries) {
-  for (int64_t k = 0; k < entries->count * entries->rank; k++) {
-    if (entries->wide)
-      ((int64_t *)entries->index)[k]--;
-    else
-      ((uint32_t *)entries->index)[k]--;
-  }
-}
-
 // Reads lines of indices as they are written, and then settles where they start and the shape.
 // `stated` is whether a header has set the shape already.
 static bool read_entries(InputFile *file, bool from_one, bool stated, Problem *problem) {
@@ -91,7 +82,7 @@ static bool read_entries(InputFile *file, bool from_one, bool stated, Problem *p
     return false;
   }
   if (layout->base == 1)
-    count_from_zero(&file->store.entries);
+    store_count_from_zero(&file->store);
   file->store.box = box_make(rank, NULL, file->shape);
   return reader_set_shape(file, rank, layout->extents, problem);
 }

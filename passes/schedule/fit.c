@@ -14,6 +14,7 @@ static const double WORTHWHILE_WIDTH = 64;
 
 // A sparse block is built beside its entries, and may be converted or inspected.
 static const double SPARSE_COPIES = 3;
+static const double SPARSE_ENTRY_BYTES = 12;
 
 // Estimates of computed sparse tensors can be far too high, so they may not cut as finely.
 static const double MOST_TILES = 1 << 18;
@@ -23,13 +24,12 @@ double fit_block_bytes(const Machine *machine) {
   return fmax(SMALLEST_BLOCK_BYTES, (double)machine->memory / BLOCKS_IN_MEMORY);
 }
 
-double fit_sparse_bytes(const Statement *statement, const Operand *operand, const Range *box) {
+double fit_sparse_entries(const Statement *statement, const Operand *operand, const Range *box) {
   Range region[STAG_MAX_RANK];
   if (!operand_region(operand, box, region))
     return 0;
   double entries = version_entries(operand->tensor, region) + statement_points(statement, box);
-  return fmin(entries, box_measure(operand->rank, region)) *
-         (double)(element_size(operand->type) + sizeof(uint32_t));
+  return fmin(entries, box_measure(operand->rank, region));
 }
 
 static bool is_guessed(const Statement *statement) {
@@ -57,7 +57,8 @@ static double place_bytes(const Machine *machine, const Statement *statement,
   if (!machine->strict && (reads ? !operand->tensor->from_file : is_guessed(statement)))
     return 0;
   double bytes = reads ? operand_bytes(operand, statement->domain)
-                       : SPARSE_COPIES * fit_sparse_bytes(statement, operand, statement->domain);
+                       : SPARSE_COPIES * (double)(element_size(operand->type) + sizeof(uint32_t)) *
+                             fit_sparse_entries(statement, operand, statement->domain);
   return bytes / fmax(1, region_measure(operand, statement->domain));
 }
 
@@ -104,6 +105,32 @@ bool fit_is_doubtful(const Scheduler *scheduler, const Statement *statement) {
   return has_large_operand(machine, statement) &&
          (machine->cramped ||
           overflows(scheduler, statement, statement->domain, 1.0 / machine->ranks));
+}
+
+int64_t fit_sparse_shares(const Machine *machine, double entries) {
+  double bytes = entries * SPARSE_ENTRY_BYTES / machine->ranks;
+  if (!machine->cramped && SPARSE_COPIES * bytes <= (double)machine->memory)
+    return 1;
+  return (int64_t)fmax(1,
+                       fmin(ceil(bytes / fit_block_bytes(machine)), MOST_TILES / machine->ranks));
+}
+
+bool fit_refuses_strips(const Scheduler *scheduler, const Statement *group) {
+  if (!fit_is_doubtful(scheduler, group))
+    return false;
+  double block = fit_block_bytes(&scheduler->machine);
+  for (int o = 0; o < group->operand_count; o++) {
+    const Operand *operand = &group->operands[o];
+    double bytes = operand->format ? 0 : operand_bytes(operand, group->domain);
+    if (!operand->separated && bytes > MOST_BLOCKS_UNCUT * block)
+      return true;
+    double rows = (double)range_length(group->domain[0]) * block / fmax(1, bytes);
+    for (int m = 0; operand->separated && bytes > block && m < operand->rank; m++)
+      if (operand->indices[m].term_count == 0 &&
+          (double)range_length(operand->bounds[m]) > 2 * rows)
+        return true;
+  }
+  return false;
 }
 
 // Halves, so that the cuts for two edges are nested.

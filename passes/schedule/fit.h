@@ -16,5 +16,11 @@ Tiling fit_tiling(Scheduler *scheduler, Arena *arena, const Statement *statement
 /// Refines the cuts of a dense tensor, if need be.
 void fit_cuts(const Machine *machine, Arena *arena, const Version *tensor, Cuts *cuts);
 
-/// Roughly the bytes of a sparse result within `box`, once the statement has written it.
-double fit_sparse_bytes(const Statement *statement, const Operand *operand, const Range *box);
+/// Into how many blocks each rank's share of a sparse tensor should be cut, given all its entries.
+int64_t fit_sparse_shares(const Machine *machine, double entries);
+
+/// Whether strips along a fused group's one axis would span rows that had better be cut.
+bool fit_refuses_strips(const Scheduler *scheduler, const Statement *group);
+
+/// Roughly the entries of a sparse result within `box`, once the statement has written it.
+double fit_sparse_entries(const Statement *statement, const Operand *operand, const Range *box);

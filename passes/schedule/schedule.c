@@ -113,7 +113,8 @@ Cuts schedule_entry_cuts(const Machine *machine, Arena *arena, Range extent,
     return cut_list_finish(&list);
   }
   int64_t total = histogram->before[histogram->buckets];
-  int64_t shares = worthwhile_shares(total * SPARSE_ENTRY_BYTES, machine->ranks);
+  int64_t shares = worthwhile_shares(total * SPARSE_ENTRY_BYTES, machine->ranks) *
+                   fit_sparse_shares(machine, (double)total);
   Cuts buckets = {histogram->buckets, histogram->before};
   for (int64_t share = 1; share < shares; share++) {
     int64_t wanted = range_part((Range){0, total}, share, shares).lo;

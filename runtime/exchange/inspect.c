@@ -81,6 +81,8 @@ static Buffer *fetch_rows(const Inspection *inspection) {
     mine = rows ? rows : mine;
   }
   context->saving = false;
+  if (mine)
+    executor_bring(context->executor, mine);
   return mine;
 }
 

@@ -107,6 +107,7 @@ void parcels_deliver(stag_context *context, const Delivery *delivery, void *stat
       send_all(context, delivery, state);
     } else if (delivery->goes(state, from, context->rank)) {
       arrivals[from] = buffer_new(&context->pool, STAG_BOOLEAN, 0, NULL, &OPAQUE);
+      arrivals[from]->wired = true; // The host reads it.
       move_post(context, JOB_RECEIVE, arrivals[from], from, CARGO_OVERHEAD);
     }
   executor_wait(context->executor, NULL);

@@ -48,6 +48,10 @@ void spill_free(Spill *spill) {
   free(spill);
 }
 
+const char *spill_folder(const Spill *spill) {
+  return spill ? spill->folder : NULL;
+}
+
 static int64_t extent_end(Extent extent) {
   return extent.offset + (int64_t)extent.bytes;
 }

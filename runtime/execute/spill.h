@@ -21,6 +21,9 @@ Spill *spill_new(const char *folder, size_t paging_bytes);
 /// Accepts NULL. Nothing is mapped any more.
 void spill_free(Spill *spill);
 
+/// Accepts NULL, and returns it.
+const char *spill_folder(const Spill *spill);
+
 /// Sets disk space aside, unless `extent` has some already.
 bool spill_take(Spill *spill, size_t bytes, Extent *extent, Problem *problem);
 void spill_give(Spill *spill, Extent *extent);

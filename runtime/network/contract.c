@@ -156,6 +156,7 @@ static stag_status run_strategy(Contraction *contraction, double leaf_bytes) {
   context->networks.largest = fmax(context->networks.largest, tree->largest);
   context->networks.slices += tree->slices;
   contraction->scheduled &= tree->slices == 1 && strategy.teams == 1;
+  contraction->scheduled |= strategy.spills;
   double ranks = context->ranks;
   double work = tree->slices * tree->count * ranks * ranks / strategy.teams;
   if (!context->simulating ||

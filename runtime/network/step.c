@@ -1,5 +1,6 @@
 #include "runtime/network/step.h"
 
+#include "passes/schedule/fit.h"
 #include "runtime/network/pair.h"
 #include "runtime/plan/submit.h"
 #include "runtime/plan/version.h"
@@ -88,7 +89,8 @@ static Launch *bind_step(const Steps *steps, const Step *step, const Factor *con
     statement->operands[o] = bind_factor(steps, step, factors[o], &launch->arena);
   Operand *result = &statement->operands[2];
   bool overwrites =
-      may_overwrite(steps, step, result->tensor, box_measure(kept, statement->domain));
+      may_overwrite(steps, step, result->tensor, box_measure(kept, statement->domain)) &&
+      (step->spread || !fit_is_doubtful(&steps->context->scheduler, statement));
   result->use = overwrites ? STAG_WRITE : STAG_REDUCE;
   result->reduction = (Reduction){.monoid = STAG_SUM, .identity = monoid_identity(STAG_SUM, type)};
   statement_analyse(statement);

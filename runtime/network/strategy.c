@@ -8,12 +8,13 @@
 // More slices than this could not be counted, let alone run.
 static const double MOST_SLICES = 0x1p62;
 
-// The output is summed over slices, so a rank holds it throughout, and once more while ranks add
-// up.
-static double output_bytes(const stag_network *network, stag_element type) {
+// Spilling may make intermediates this many times as large as the tensors and the output.
+static const double MOST_SPILLED_GROWTH = 8;
+
+static double tensor_bytes(const stag_network *network, stag_labels labels, stag_element type) {
   double bytes = (double)element_size(type);
-  for (int m = 0; m < network->output.rank; m++)
-    bytes *= (double)network->sizes[network->output.labels[m]];
+  for (int m = 0; m < labels.rank; m++)
+    bytes *= (double)network->sizes[labels.labels[m]];
   return bytes;
 }
 
@@ -37,7 +38,10 @@ static bool fit(stag_context *context, Arena *arena, const stag_network *network
     Tree *tree = &strategy->tree;
     *tree = tree_make(arena, own, sliced);
     Forecast slice = spread_choose(tree, &setting);
-    double kept = tree->slices > 1 ? 2 * output_bytes(network, type) / setting.ranks : 0;
+    // The output is summed over slices, so a rank holds it throughout, and once more while ranks
+    // add up.
+    double kept =
+        tree->slices > 1 ? 2 * tensor_bytes(network, network->output, type) / setting.ranks : 0;
     double needed = fixed_bytes + kept + slice.peak_bytes;
     strategy->forecast = (Forecast){slice.seconds * ceil(tree->slices / strategy->teams),
                                     slice.bytes_sent * tree->slices, needed};
@@ -59,11 +63,34 @@ static bool fit(stag_context *context, Arena *arena, const stag_network *network
   }
 }
 
+// Slicing shrinks only what lies between the given tensors and the output. If those do not fit,
+// every slice would bring them back from disk.
+static bool must_spill(const stag_context *context, Arena *arena, const stag_network *network,
+                       stag_element type, Strategy *strategy) {
+  const Machine *machine = &context->scheduler.machine;
+  double bytes = 2 * tensor_bytes(network, network->output, type);
+  for (int t = 0; t < network->tensor_count; t++)
+    bytes += tensor_bytes(network, network->tensors[t], type);
+  if (bytes / context->ranks <= (double)machine->memory)
+    return false;
+  Tree tree = tree_make(arena, network, ARENA_ARRAY(arena, bool, network->label_count));
+  if (tree.most_axes > STAG_MAX_RANK ||
+      tree.largest * (double)element_size(type) > MOST_SPILLED_GROWTH * bytes)
+    return false;
+  *strategy = (Strategy){.tree = tree, .teams = 1, .spills = true};
+  strategy->forecast =
+      spread_choose(&strategy->tree, &(Setting){machine, context->ranks, false, type, INFINITY});
+  return true;
+}
+
 // All ranks share a slice, unless it has to be sliced anyway and the links between nodes cost more
 // than the further slices that let each node work alone.
 bool strategy_choose(stag_context *context, Arena *arena, const stag_network *network,
                      stag_element type, double fixed_bytes, Strategy *strategy, Problem *problem) {
   int nodes = context->scheduler.machine.nodes;
+  *strategy = (Strategy){0};
+  if (must_spill(context, arena, network, type, strategy))
+    return true;
   strategy->teams = context->options->strategy == STRATEGY_SLICE ? context->ranks : 1;
   if (!fit(context, arena, network, type, fixed_bytes, strategy, problem))
     return false;

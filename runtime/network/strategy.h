@@ -8,6 +8,7 @@ typedef struct {
   Tree tree;
   int teams;         ///< How many slices run at once, each on an equal share of the ranks.
   Forecast forecast; ///< Of all slices.
+  bool spills;       ///< Nothing is sliced, and each step is cut to fit as a statement is.
 } Strategy;
 
 /// `network` has a path, which is copied before it is changed. `fixed_bytes` is what a rank may

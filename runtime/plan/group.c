@@ -1,6 +1,7 @@
 #include "runtime/plan/group.h"
 
 #include "passes/schedule/cost.h"
+#include "passes/schedule/fit.h"
 #include "runtime/exchange/exchange.h"
 #include "runtime/plan/offload.h"
 #include "support/random.h"
@@ -376,6 +377,8 @@ static bool fuse(stag_context *context, const stag_group *group, Launch *launch)
                             rows))
       return false;
   statement_analyse(whole);
+  if (fit_refuses_strips(&context->scheduler, whole))
+    return false;
   strips->rows = choose_rows(&context->scheduler.machine, whole, strips);
   return strips->rows > 0;
 }

@@ -1,6 +1,7 @@
 #include "runtime/plan/load.h"
 
 #include "io/input.h"
+#include "passes/schedule/fit.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/move.h"
 #include "runtime/plan/offload.h"
@@ -11,6 +12,7 @@
 #include "support/random.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 // How finely the entries of a sparse file are counted, to cut it evenly.
@@ -18,6 +20,11 @@ enum { MOST_BUCKETS = 1 << 16 };
 
 // A simulation remembers the sizes of this many regions, as one is usually sent to many ranks.
 enum { KEPT_SIZES = 4096 };
+
+// The shares of a rank's memory that a file without random access may keep, at most and at least.
+static const double LARGEST_READER_SHARE = 1.0 / 4;
+static const double SMALLEST_READER_SHARE = 1.0 / 16;
+static const double SMALLEST_READER_BYTES = 256 << 10;
 
 typedef struct {
   uint64_t region; ///< A hash.
@@ -31,11 +38,14 @@ struct Unread {
   int line;
   int64_t statement; ///< Bad data is a failure of the declaration, whenever it is found.
   KnownSize *sizes;  ///< NULL until one is asked for.
+  Pool *pool;
+  int64_t promised; ///< To the pool, for what the file keeps in memory.
 };
 
 void unread_release(Unread *unread) {
   if (unread && atomic_fetch_sub(&unread->references, 1) == 1) {
     input_close(unread->file);
+    pool_promise(unread->pool, -unread->promised);
     free(unread->sizes);
     free(unread);
   }
@@ -121,13 +131,15 @@ static void release_reading(Job *job) {
   unread_release(((Reading *)job->payload)->unread);
 }
 
-static void add_reading(stag_context *context, Unread *unread, Buffer *to) {
+static void add_reading(stag_context *context, Unread *unread, const Block *block) {
+  Buffer *to = block_home(block)->buffer;
   static const JobType READ = {.name = "read", .run = read_block, .release = release_reading};
   Job *job = job_new_work(&READ, sizeof(Reading));
   atomic_fetch_add(&unread->references, 1);
   *(Reading *)job->payload = (Reading){unread, to};
   job->line = unread->line;
   job_use(job, to, true);
+  move_guess_sparse(context, job, to, block->entries);
   if (to->format)
     job->seconds = 1; // It parses text, or sorts.
   else
@@ -135,8 +147,10 @@ static void add_reading(stag_context *context, Unread *unread, Buffer *to) {
   context_add(context, job);
 }
 
-// `owners` has one for each block of a version that has been cut.
-static void read_blocks(stag_context *context, Version *version, const int *owners) {
+// `owners` has one for each block of a version that has been cut, and so has `entries` if it is
+// sparse.
+static void read_blocks(stag_context *context, Version *version, const int *owners,
+                        const double *entries) {
   Range hull[STAG_MAX_RANK];
   bool reads = false;
   for (int64_t b = 0; b < version->block_count; b++) {
@@ -153,9 +167,11 @@ static void read_blocks(stag_context *context, Version *version, const int *owne
     box_bounds(version->rank, hull, lo, hi);
     input_select(version->unread->file, lo, hi);
   }
-  for (int64_t b = 0; b < version->block_count; b++)
+  for (int64_t b = 0; b < version->block_count; b++) {
+    version->blocks[b]->entries = entries ? entries[b] : 0;
     if (owners[b] == context->rank)
-      add_reading(context, version->unread, block_home(version->blocks[b])->buffer);
+      add_reading(context, version->unread, version->blocks[b]);
+  }
   version_seal(version);
   ledger_version(context->ledger, version->unread->name, version);
   if (context->simulating && version->format)
@@ -183,7 +199,7 @@ Version *load_version(stag_context *context, Version *version) {
   int *owners = ARENA_ARRAY(&context->arena, int, version->block_count);
   for (int64_t b = 0; b < version->block_count; b++)
     owners[b] = spread_owner(context, version, b);
-  read_blocks(context, version, owners);
+  read_blocks(context, version, owners, NULL);
   return version;
 }
 
@@ -239,7 +255,7 @@ static void load_cut(stag_context *context, const Statement *statement, const Ti
         blocks[b].count > 0 ? choose_reader(&blocks[b], loads) : spread_owner(context, version, b);
     loads[owners[b]]++;
   }
-  read_blocks(context, version, owners);
+  read_blocks(context, version, owners, NULL);
 }
 
 void load_following(stag_context *context, const Statement *statement, const Tiling *tiling,
@@ -295,20 +311,13 @@ static void load_sparse(stag_context *context, Version *version, const Histogram
                     : (int)((before + (entries[b] / 2)) / total * context->ranks);
     owners[b] = entries[b] > 0 ? owner : NO_RANK;
   }
-  read_blocks(context, version, owners);
-  for (int64_t b = 0; b < version->block_count; b++)
-    version->blocks[b]->entries = entries[b];
+  read_blocks(context, version, owners, entries);
 }
 
-static bool count_entries(stag_context *context, InputFile *file, const stag_slot *slot,
-                          Histogram *histogram, Problem *problem) {
-  int outer = slot->format->levels[0].mode;
+static bool count_in_buckets(stag_context *context, InputFile *file, int outer, int64_t width,
+                             Histogram *histogram, Problem *problem) {
   int64_t extent = max64(1, input_shape(file)[outer]);
-  int64_t block = context->scheduler.machine.block;
-  if (block > 0)
-    histogram->width = pattern_block_edge(block, 1, &(Range){0, extent});
-  else
-    histogram->width = context->ranks == 1 ? extent : ((extent - 1) / MOST_BUCKETS) + 1;
+  histogram->width = width;
   histogram->buckets = ((extent - 1) / histogram->width) + 1;
   int64_t *before = ARENA_ARRAY(&context->arena, int64_t, histogram->buckets + 1);
   histogram->before = before;
@@ -317,6 +326,37 @@ static bool count_entries(stag_context *context, InputFile *file, const stag_slo
   for (int64_t k = 0; k < histogram->buckets; k++)
     before[k + 1] += before[k];
   return true;
+}
+
+// A lone rank needs only the total, unless that is too much for one block.
+static bool count_entries(stag_context *context, InputFile *file, const stag_slot *slot,
+                          Histogram *histogram, Problem *problem) {
+  const Machine *machine = &context->scheduler.machine;
+  int outer = slot->format->levels[0].mode;
+  int64_t extent = max64(1, input_shape(file)[outer]);
+  int64_t fine = ((extent - 1) / MOST_BUCKETS) + 1;
+  int64_t width = context->ranks == 1 ? extent : fine;
+  if (machine->block > 0)
+    width = pattern_block_edge(machine->block, 1, &(Range){0, extent});
+  if (!count_in_buckets(context, file, outer, width, histogram, problem))
+    return false;
+  return machine->block > 0 || width == fine ||
+         fit_sparse_shares(machine, (double)histogram->before[1]) == 1 ||
+         count_in_buckets(context, file, outer, fine, histogram, problem);
+}
+
+// Half of what is free, as sorting takes as much again. Blocks make way only if that is very
+// little.
+static int64_t reader_budget(stag_context *context) {
+  if (!context->pool.spill)
+    return 0;
+  double limit = (double)context->pool.limit;
+  double spare = limit - (double)pool_used(&context->pool);
+  double budget =
+      fmax(SMALLEST_READER_SHARE * limit, fmin(LARGEST_READER_SHARE * limit, spare / 2));
+  if (2 * budget > spare)
+    executor_make_room(context->executor, 2 * budget);
+  return (int64_t)fmax(budget, SMALLEST_READER_BYTES);
 }
 
 // Ranks may see different files behind one path, and would then derive different plans.
@@ -337,6 +377,8 @@ static Version *open_input(stag_context *context, const char *path, const stag_p
   Verdict verdict = {0};
   options.threads = context->threads;
   options.partial = context->ranks > 1;
+  options.budget = reader_budget(context);
+  options.folder = spill_folder(context->pool.spill);
   Histogram histogram = {0};
   if (input_open_with(path, declared, expected, &options, &file, &problem) &&
       version_check_shape(context, slot, input_shape(file), &problem) &&
@@ -361,7 +403,15 @@ static Version *open_input(stag_context *context, const char *path, const stag_p
     version_fill(context, version, (stag_scalar){0});
   } else {
     version->unread = must_allocate(1, sizeof(Unread));
-    *version->unread = (Unread){1, file, declared->name, context->line, context->statement, NULL};
+    *version->unread = (Unread){1,
+                                file,
+                                declared->name,
+                                context->line,
+                                context->statement,
+                                NULL,
+                                &context->pool,
+                                context->simulating ? 0 : input_memory(file)};
+    pool_promise(&context->pool, version->unread->promised);
     version->from_file = true;
     if (histogram.before)
       load_sparse(context, version, &histogram);

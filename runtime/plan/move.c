@@ -17,6 +17,17 @@ void move_share(const stag_context *context, Job *job, double bytes) {
   job->seconds = 2 * bytes / context->scheduler.machine.bandwidth / job->parts;
 }
 
+// The block itself, and a list of its entries with the copy that sorts them.
+void move_guess_sparse(const stag_context *context, Job *job, const Buffer *buffer,
+                       double entries) {
+  const Machine *machine = &context->scheduler.machine;
+  double value = (double)buffer->element_bytes;
+  double key = (double)sizeof(uint32_t) * buffer->rank;
+  if (buffer->format && (machine->strict || machine->cramped))
+    job->guessed_bytes +=
+        entries * (value + sizeof(uint32_t) + (job->kind == JOB_WORK ? 2 * (value + key) : 0));
+}
+
 bool move_part(int rank, const Range *region, int part, int parts, Range *out) {
   box_set(rank, out, region);
   for (int m = 0; m < rank; m++)
@@ -106,6 +117,7 @@ static Job *assembly_job(stag_context *context, Buffer *to, const Piece *pieces,
       job_use(job, piece->from, false);
   }
   job->on_device = on_device && !to->format;
+  move_guess_sparse(context, job, to, entries);
   if (to->format)
     job->seconds = entries * SPARSE_ENTRY_SECONDS;
   else if (!on_device)
@@ -200,6 +212,8 @@ void move_send(stag_context *context, const Version *version, const Range *regio
   if (context->rank != receiver)
     return;
   Job *receive = message_job(JOB_RECEIVE, to, sender, (size_t)version_bytes(version, region));
+  if (to->format)
+    move_guess_sparse(context, receive, to, version_entries(version, region));
   receive->on_device =
       context->scheduler.machine.device.direct && context->on_device && !to->format;
   context_add(context, receive);

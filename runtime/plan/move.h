@@ -43,6 +43,10 @@ void move_record(stag_context *context, size_t bytes, Buffer *from, int sender, 
 /// For a job: copies out the entry at the corner of `place`.
 void move_read_entry(const Buffer *buffer, const Range *place, void *value);
 
+/// Tells admission what a job may allocate to build or unpack so many entries of `buffer`, if that
+/// is sparse and memory may be short.
+void move_guess_sparse(const stag_context *context, Job *job, const Buffer *buffer, double entries);
+
 /// Lets threads share a job that streams through `bytes` of memory.
 void move_share(const stag_context *context, Job *job, double bytes);
 

@@ -10,6 +10,7 @@
 #include "runtime/plan/offload.h"
 #include "runtime/plan/result.h"
 #include "runtime/plan/task.h"
+#include "runtime/plan/version.h"
 #include "runtime/recover/lineage.h"
 #include "runtime/stale/stale.h"
 
@@ -23,6 +24,8 @@ typedef struct {
   Result **results;           ///< For each operand that is written.
   Buffer **buffers;           ///< For each operand of the present task.
   const stag_scalar **starts; ///< Likewise.
+  const Tile **tiles;         ///< The latest of each rank, if memory is short.
+  uint64_t divided;           ///< The axes along which there are several tiles.
 } Planning;
 
 // What the tile reads of a tensor around one operand's region: for a stencil, the region and its
@@ -73,11 +76,29 @@ static bool is_idle(const Statement *statement, const Task *task) {
   return false;
 }
 
+// A copy that no other tile of the rank can want would only be written to disk.
+static void leave_tile(const Planning *planning, const Tile *tile) {
+  const Statement *statement = &planning->launch->statement;
+  for (int o = 0; o < statement->operand_count; o++) {
+    const Operand *operand = &statement->operands[o];
+    Range region[STAG_MAX_RANK];
+    if (operand->use == STAG_READ && !operand->tensor->lag &&
+        (planning->divided & ~operand->separated) == 0 &&
+        operand_region(operand, tile->box, region))
+      version_shed(planning->context, operand->tensor, region, tile->holder);
+  }
+}
+
 static void plan_task(const Task *task, void *state) {
   const Planning *planning = state;
   stag_context *context = planning->context;
   const Statement *statement = &planning->launch->statement;
   int holder = task->tile->holder;
+  if (planning->tiles && planning->tiles[holder] != task->tile) {
+    if (planning->tiles[holder])
+      leave_tile(planning, planning->tiles[holder]);
+    planning->tiles[holder] = task->tile;
+  }
   if (is_idle(statement, task))
     return;
   for (int o = 0; o < statement->operand_count; o++) {
@@ -104,9 +125,15 @@ void submit_tiles(stag_context *context, Launch *launch, Tiling tiling) {
   int count = statement->operand_count;
 
   load_operands(context, statement, &tiling);
-  Planning planning = {context, launch, ARENA_ARRAY(arena, Result *, count),
-                       ARENA_ARRAY(arena, Buffer *, count),
-                       ARENA_ARRAY(arena, const stag_scalar *, count)};
+  Planning planning = {.context = context,
+                       .launch = launch,
+                       .results = ARENA_ARRAY(arena, Result *, count),
+                       .buffers = ARENA_ARRAY(arena, Buffer *, count),
+                       .starts = ARENA_ARRAY(arena, const stag_scalar *, count)};
+  if (context->scheduler.machine.cramped)
+    planning.tiles = ARENA_ARRAY(arena, const Tile *, context->ranks);
+  for (int a = 0; planning.tiles && a < statement->axis_count; a++)
+    planning.divided |= (uint64_t)(tiling.cuts[a].count > 1) << a;
   for (int o = 0; o < count; o++)
     if (statement->operands[o].use != STAG_READ)
       planning.results[o] = result_start(context, launch, &tiling, &statement->operands[o]);

@@ -1,13 +1,18 @@
 #include "runtime/plan/task.h"
 
 #include "passes/schedule/cost.h"
+#include "passes/schedule/fit.h"
 #include "passes/schedule/share.h"
 #include "runtime/plan/move.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 // With this many tiles for each thread, sharing them as well would gain nothing.
 enum { ENOUGH_TILES_PER_THREAD = 4 };
+
+// Of a rank's memory, for the partial results of one task's threads.
+static const double LARGEST_PARTIALS_SHARE = 0.25;
 
 static void combine_run(char *to, const char *from, int64_t count, const void *state) {
   const Operand *operand = state;
@@ -172,6 +177,31 @@ static void bind_part(stag_context *context, Job *job, int part, Buffer **buffer
   }
 }
 
+static double partial_bytes(const Statement *statement, const Range *box, const int *grid,
+                            int parts) {
+  Range last[STAG_MAX_RANK];
+  share_part(statement, box, grid, parts - 1, last);
+  double bytes = 0;
+  for (int o = 0; o < statement->operand_count; o++)
+    if (share_needs_partial(statement, &statement->operands[o], grid, parts - 1))
+      bytes += operand_bytes(&statement->operands[o], last);
+  return bytes * (parts - 1);
+}
+
+// When memory is short, few tiles are admitted at a time, however many there are.
+static int choose_parts(const stag_context *context, const Statement *statement, const Task *task,
+                        int *grid) {
+  const Machine *machine = &context->scheduler.machine;
+  bool plenty =
+      !machine->cramped && task->rivals >= (int64_t)ENOUGH_TILES_PER_THREAD * context->threads;
+  for (int threads = plenty || statement->on_device ? 1 : context->threads;; threads /= 2) {
+    int parts = share_task(machine, statement, task->box, threads, grid);
+    if (parts == 1 || partial_bytes(statement, task->box, grid, parts) <=
+                          LARGEST_PARTIALS_SHARE * (double)machine->memory)
+      return parts;
+  }
+}
+
 void task_count(stag_context *context, const Statement *statement, const Task *task) {
   const Machine *machine = &context->scheduler.machine;
   context->tasks[task->tile->holder]++;
@@ -204,10 +234,7 @@ void task_add_starting(stag_context *context, Launch *launch, const Task *task, 
   payload->box = arena_copy(&job->arena, task->box, (size_t)statement->axis_count, sizeof(Range));
   payload->grid = ARENA_ARRAY(&job->arena, int, statement->axis_count);
   job->on_device = statement->on_device;
-  bool plenty =
-      job->on_device || task->rivals >= (int64_t)ENOUGH_TILES_PER_THREAD * context->threads;
-  job->parts =
-      share_task(machine, statement, task->box, plenty ? 1 : context->threads, payload->grid);
+  job->parts = choose_parts(context, statement, task, payload->grid);
   job->seconds = job->on_device ? cost_compute(machine, statement, task->box)
                                 : cost_kernel(machine, statement, task->box) / job->parts;
   if (context->watch)
@@ -215,9 +242,15 @@ void task_add_starting(stag_context *context, Launch *launch, const Task *task, 
   choose_balance(payload, job->parts, buffers);
   payload->bindings =
       ARENA_ARRAY(&job->arena, Binding, (size_t)job->parts * (size_t)statement->operand_count);
-  for (int o = 0; o < statement->operand_count; o++)
-    if (buffers[o])
-      job_use(job, buffers[o], statement->operands[o].use != STAG_READ);
+  for (int o = 0; o < statement->operand_count; o++) {
+    const Operand *operand = &statement->operands[o];
+    if (!buffers[o])
+      continue;
+    job_use(job, buffers[o], operand->use != STAG_READ);
+    if (operand->format && operand->use != STAG_READ)
+      move_guess_sparse(context, job, buffers[o],
+                        fit_sparse_entries(statement, operand, task->box));
+  }
   for (int part = 0; part < job->parts; part++)
     bind_part(context, job, part, buffers, starts);
   context_add(context, job);
@@ -261,6 +294,7 @@ void task_add_combine(stag_context *context, Launch *launch, const Operand *oper
   *(CombineJob *)job->payload = (CombineJob){launch_retain(launch), operand, into, from};
   job_use(job, into, true);
   job_use(job, from, false);
+  job->guessed_bytes = from->format && context->scheduler.machine.cramped ? INFINITY : 0;
   if (from->format)
     job->seconds = 1; // Its size is not known yet.
   else

@@ -233,6 +233,22 @@ void version_trim(stag_context *context, Version *version) {
     trim_copies(context, &version->blocks[b]->copies);
 }
 
+static void shed_copies(stag_context *context, Copy **link, int rank, const Range *region,
+                        int holder) {
+  while (*link)
+    if (!(*link)->home && (*link)->holder == holder && box_contains(rank, region, (*link)->box))
+      copy_unlink(context, link);
+    else
+      link = &(*link)->next;
+}
+
+void version_shed(stag_context *context, Version *version, const Range *region, int holder) {
+  shed_copies(context, &version->assembled, version->rank, region, holder);
+  BlockWalk walk;
+  for (walk_start(&walk, version, region); walk.block; walk_next(&walk))
+    shed_copies(context, &walk.block->copies, version->rank, region, holder);
+}
+
 static const char *shape_text(Arena *arena, int rank, const int64_t *shape) {
   const char *text = "";
   for (int m = 0; m < rank; m++)

@@ -41,8 +41,11 @@ void version_release(stag_context *context, Version *version);
 /// statements, so that a block crosses to a rank once.
 void version_trim(stag_context *context, Version *version);
 
+/// Drops the spare copies that `holder` has of a region, during a statement.
+void version_shed(stag_context *context, Version *version, const Range *region, int holder);
+
 /// Adds a copy of `box` to a list, with memory on `holder` for the caller to fill. If that would
-/// exceed its memory, the statement is refused.
+/// exceed its memory and its disk, the statement is refused.
 Copy *copy_add(stag_context *context, Copy **copies, const Version *version, int holder,
                const Range *box);
 
