@@ -99,6 +99,7 @@ void context_renew(stag_context *context) {
   end_attempt(context);
   context->scheduler = (Scheduler){.searches = context->scheduler.searches};
   context->splits = (SplitCache){0};
+  context->grids = (GridRecords){.arena = context->grids.arena};
   context->watch = NULL;
   context->lines = context->statement = context->last_agreed = context->sound_before = 0;
   context->refused = false;

@@ -52,6 +52,14 @@ typedef struct {
   double regret; ///< Seconds lost because it was not on the faster side.
 } Residence;
 
+/// What is known of how a sparse matrix's entries cross between the ranks.
+typedef struct {
+  bool done;
+  int64_t matched;  ///< No exchange sends fewer rows while the ranks keep their rows of it.
+  int64_t crossing; ///< The most entries of one rank whose columns are others'.
+  bool grid_tried;
+} Scouted;
+
 /// One immutable value of a tensor variable.
 typedef struct {
   Arena arena;
@@ -73,6 +81,7 @@ typedef struct {
   int port;            ///< The input that it is the whole of, plus 1.
   Unread *pattern;     ///< In a simulation, a sparse version's file, which stays open.
   double bytes_around; ///< What a rank would have been sent for it, had all blocks been whole.
+  Scouted scouted;
   Exchange *exchanges;
   Grid *grids;
   Gathered *gathered; ///< Rows of it that the cells of grids have been sent.

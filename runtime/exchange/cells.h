@@ -31,7 +31,8 @@ struct Grid {
   bool as_stored;
   int64_t *entries;  ///< For each rank. Ranks other than 0 know only their own.
   Indices **touched; ///< For each mode, and each of passage_ranks(): the indices that have entries.
-  CellCopy *copies;  ///< None if the cell is empty.
+  double touched_share; ///< Of the rows of their layers, in the modes that are not cut.
+  CellCopy *copies;     ///< None if the cell is empty.
   int copy_count;
   Lane *lanes;
   int lane_count;

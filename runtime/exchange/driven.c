@@ -58,16 +58,17 @@ bool driven_division(stag_context *context, const Version *version, int mode, in
   return owners > 1;
 }
 
-bool driven_is_worth_inspecting(stag_context *context, Version *tensor, double bytes) {
-  tensor->bytes_around += bytes;
+bool driven_is_due(const stag_context *context, const Version *tensor, double bytes) {
   double share = (double)version_bytes(tensor, tensor->box) / context->ranks;
-  bool worth = context->options->exchange != EXCHANGE_AUTO ||
-               tensor->bytes_around >=
-                   share * (tensor->from_file ? FILE_INSPECTION_COST : COMPUTED_INSPECTION_COST);
-  bool unknown = worth && context->simulating && !tensor->pattern;
-  if (unknown)
+  return context->options->exchange != EXCHANGE_AUTO ||
+         tensor->bytes_around + bytes >=
+             share * (tensor->from_file ? FILE_INSPECTION_COST : COMPUTED_INSPECTION_COST);
+}
+
+void driven_forgo(stag_context *context, Version *tensor, double bytes) {
+  if (driven_is_due(context, tensor, bytes) && !driven_is_known(context, tensor))
     assumptions_note(&context->assumptions, ASSUMED_PATTERN, context->line, 1, 0);
-  return worth && !unknown;
+  tensor->bytes_around += bytes;
 }
 
 Tiling driven_tiling(stag_context *context, const Statement *statement, int axis,

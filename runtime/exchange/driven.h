@@ -18,9 +18,19 @@ bool driven_axes(const Statement *statement, int *axes);
 bool driven_division(stag_context *context, const Version *version, int mode, int64_t extent,
                      Division *division);
 
-/// Notes that whole blocks would bring a rank `bytes`, and returns whether to inspect the tensor
-/// instead.
-bool driven_is_worth_inspecting(stag_context *context, Version *tensor, double bytes);
+/// An exchange that would still send this share of the rows is no better than whole blocks.
+#define DRIVEN_USEFUL_SHARE 0.75
+
+/// Whether it is time to look at the tensor's pattern, if whole blocks would bring a rank `bytes`.
+bool driven_is_due(const stag_context *context, const Version *tensor, double bytes);
+
+/// A simulation knows only the patterns of files.
+static inline bool driven_is_known(const stag_context *context, const Version *tensor) {
+  return !context->simulating || tensor->pattern;
+}
+
+/// Notes that whole blocks do bring it so many.
+void driven_forgo(stag_context *context, Version *tensor, double bytes);
 
 /// A tile for each rank that owns a range of `axis`. The ranges cover it.
 Tiling driven_tiling(stag_context *context, const Statement *statement, int axis,

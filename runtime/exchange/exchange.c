@@ -5,10 +5,21 @@
 #include "runtime/exchange/grid.h"
 #include "runtime/exchange/inspect.h"
 #include "runtime/exchange/rows.h"
+#include "runtime/exchange/scout.h"
 #include "runtime/plan/task.h"
+
+#include <math.h>
 
 // Fewer ranks have no grid that cuts both modes.
 enum { FEWEST_GRID_RANKS = 4 };
+
+// A plan is made once it would have saved as much as it costs, less what nobody would notice. These
+// are for each of a rank's entries: to sort it into pieces, to move it to a grid, and to match it
+// if it crosses and the cover is nearly all rows.
+static const double SPLITTING_SECONDS = 60e-9;
+static const double GRID_SECONDS = 120e-9;
+static const double MATCHING_SECONDS = 1e-6;
+static const double UNNOTICED_SECONDS = 0.1;
 
 /// How a statement fits the method. The matrix is its first operand.
 typedef struct {
@@ -120,9 +131,59 @@ static double bytes_around(const Statement *statement, const Form *form) {
   return bytes;
 }
 
+static double whole_rows(const stag_context *context, const Statement *statement,
+                         const Form *form) {
+  return (double)range_length(statement->domain[form->axes[SIDE_COLUMNS]]) * (context->ranks - 1);
+}
+
+// A cover may send far more than a grid that cuts both modes, or leave the ranks less even. Finding
+// out is worth it for a matrix that stays.
+static bool may_try_grid(const stag_context *context, const Version *matrix) {
+  return context->options->exchange == EXCHANGE_AUTO && context->ranks >= FEWEST_GRID_RANKS &&
+         context->scheduler.machine.block == 0 && matrix->from_file && !matrix->scouted.grid_tried;
+}
+
+typedef enum { WAY_BLOCKS, WAY_SCOUT, WAY_COVER, WAY_TRY_GRID, WAY_GRID } Way;
+
+static Way choose_way(const stag_context *context, const Statement *statement, const Form *form) {
+  const Version *matrix = statement->operands[0].tensor;
+  const Machine *machine = &context->scheduler.machine;
+  if (!driven_is_known(context, matrix))
+    return WAY_BLOCKS;
+  if (context->options->exchange != EXCHANGE_AUTO || inspect_find(matrix, &form->layout))
+    return WAY_COVER;
+  if (grid_is_made(statement))
+    return WAY_GRID;
+  double bytes = bytes_around(statement, form);
+  bool due = driven_is_due(context, matrix, bytes);
+  if (!matrix->scouted.done) // That takes a fraction of the time that reading a file does.
+    return due || matrix->from_file ? WAY_SCOUT : WAY_BLOCKS;
+  Link link = machine->nodes > 1 ? machine->between_nodes : machine->within_node;
+  double spent = (matrix->bytes_around + bytes) / link.bandwidth;
+  double entries = version_entries(matrix, matrix->box) / context->ranks;
+  double share = (double)matrix->scouted.matched / whole_rows(context, statement, form);
+  double cost =
+      (SPLITTING_SECONDS * entries) + (MATCHING_SECONDS * share * (double)matrix->scouted.crossing);
+  if (due && share < DRIVEN_USEFUL_SHARE && (spent * (1 - share)) + UNNOTICED_SECONDS >= cost)
+    return WAY_COVER;
+  return due && share >= DRIVEN_USEFUL_SHARE && may_try_grid(context, matrix) &&
+                 spent + UNNOTICED_SECONDS >= GRID_SECONDS * entries
+             ? WAY_TRY_GRID
+             : WAY_BLOCKS;
+}
+
 bool exchange_applies(stag_context *context, const Statement *statement) {
   Form form;
-  return match(context, statement, &form) || grid_applies(context, statement);
+  return match(context, statement, &form) ? choose_way(context, statement, &form) != WAY_BLOCKS
+                                          : grid_applies(context, statement);
+}
+
+void exchange_forgo(stag_context *context, const Statement *statement) {
+  Form form;
+  if (match(context, statement, &form))
+    driven_forgo(context, statement->operands[0].tensor, bytes_around(statement, &form));
+  else
+    grid_forgo(context, statement);
 }
 
 typedef struct {
@@ -211,39 +272,62 @@ static void run_exchange(Run *run) {
       result_finish(context, run->results[o]);
 }
 
-// A cover may send far more than a grid that cuts both modes, or leave the ranks less even. Finding
-// out is worth it for a matrix that stays.
-static bool grid_takes_over(stag_context *context, Launch *launch, const Exchange *exchange) {
-  return context->options->exchange == EXCHANGE_AUTO && context->ranks >= FEWEST_GRID_RANKS &&
-         context->scheduler.machine.block == 0 && launch->statement.operands[0].tensor->from_file &&
-         grid_plan_if_faster(context, launch, exchange->rows, exchange->fullest);
+static bool try_grid(stag_context *context, Launch *launch, double rows, double fullest) {
+  Version *matrix = launch->statement.operands[0].tensor;
+  if (!may_try_grid(context, matrix))
+    return false;
+  matrix->scouted.grid_tried = true;
+  return grid_plan_if_faster(context, launch, rows, fullest);
+}
+
+static void plan_cover(stag_context *context, Launch *launch, const Form *form) {
+  Version *matrix = launch->statement.operands[0].tensor;
+  int count = launch->statement.operand_count;
+  Exchange *exchange = inspect_find(matrix, &form->layout);
+  if (!exchange) {
+    exchange = inspect_matrix(context, matrix, &form->layout);
+    if (!exchange)
+      return;
+    if (try_grid(context, launch, (double)exchange->rows, (double)exchange->fullest)) {
+      inspect_forget(matrix);
+      return;
+    }
+  }
+  run_exchange(&(Run){.context = context,
+                      .launch = launch,
+                      .exchange = exchange,
+                      .form = form,
+                      .carriages = ARENA_ARRAY(&context->arena, Carriage, count),
+                      .results = ARENA_ARRAY(&context->arena, Result *, count)});
+}
+
+static bool plan_matrix(stag_context *context, Launch *launch, const Form *form) {
+  const Statement *statement = &launch->statement;
+  Version *matrix = statement->operands[0].tensor;
+  Way way = choose_way(context, statement, form);
+  if (way == WAY_SCOUT) {
+    bool turned = form->layout.format->levels[0].mode != matrix->format->levels[0].mode;
+    scout_matrix(context, matrix, form->layout.sides[turned], form->layout.sides[!turned]);
+    if (context->refused)
+      return true;
+    way = choose_way(context, statement, form);
+  }
+  if (way == WAY_COVER)
+    plan_cover(context, launch, form);
+  if (way == WAY_TRY_GRID) {
+    double fullest = 0;
+    for (int64_t b = 0; b < matrix->block_count; b++)
+      fullest = fmax(fullest, matrix->blocks[b]->entries);
+    return try_grid(context, launch, whole_rows(context, statement, form), fullest);
+  }
+  return way == WAY_GRID ? grid_plan(context, launch) : way == WAY_COVER;
 }
 
 bool exchange_plan(stag_context *context, Launch *launch) {
-  const Statement *statement = &launch->statement;
   Form form;
-  if (!match(context, statement, &form))
-    return grid_plan(context, launch);
-  Version *matrix = statement->operands[0].tensor;
-  Exchange *exchange = inspect_find(matrix, &form.layout);
-  if (!exchange) {
-    if (context->options->exchange == EXCHANGE_AUTO && grid_is_made(statement))
-      return grid_plan(context, launch);
-    if (!driven_is_worth_inspecting(context, matrix, bytes_around(statement, &form)))
-      return false;
-    exchange = inspect_matrix(context, matrix, &form.layout);
-    if (exchange && grid_takes_over(context, launch, exchange)) {
-      inspect_forget(matrix);
-      return true;
-    }
-  }
-  if (exchange)
-    run_exchange(
-        &(Run){.context = context,
-               .launch = launch,
-               .exchange = exchange,
-               .form = &form,
-               .carriages = ARENA_ARRAY(&context->arena, Carriage, statement->operand_count),
-               .results = ARENA_ARRAY(&context->arena, Result *, statement->operand_count)});
-  return true;
+  bool planned = match(context, &launch->statement, &form) ? plan_matrix(context, launch, &form)
+                                                           : grid_plan(context, launch);
+  if (!planned)
+    exchange_forgo(context, &launch->statement);
+  return planned;
 }

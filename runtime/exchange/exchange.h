@@ -7,8 +7,11 @@
 
 #include "runtime/plan/launch.h"
 
-/// Whether exchange_plan() would take the statement.
+/// Whether exchange_plan() may take the statement.
 bool exchange_applies(stag_context *context, const Statement *statement);
+
+/// Notes that the statement gets whole blocks, which may bring an exchange nearer.
+void exchange_forgo(stag_context *context, const Statement *statement);
 
 /// Plans the launch and returns true, or returns false and leaves it to the scheduler. The
 /// statement holds its operands.

@@ -4,6 +4,7 @@
 #include "passes/schedule/offload.h"
 #include "runtime/exchange/cells.h"
 #include "runtime/exchange/driven.h"
+#include "runtime/exchange/roles.h"
 #include "runtime/exchange/rows.h"
 #include "runtime/plan/version.h"
 #include "support/random.h"
@@ -11,10 +12,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-// Moving the entries again is worth it only for a grid that takes less than this share of the time.
-static const double CLEARLY_FASTER = 0.8;
+// Moving the entries again is worth it only for a grid that saves this share of the time, and cuts
+// what is lost to messages and imbalance to DRIVEN_USEFUL_SHARE.
+static const double LEAST_SAVING = 0.05;
 
-enum { NO_MODE = -1, MOST_GATHERED = 4 };
+enum { MOST_GATHERED = 4 };
 
 /// The rows of a dense version that a cell touches, kept so that they cross to its rank once.
 struct Gathered {
@@ -23,117 +25,18 @@ struct Gathered {
   Buffer *rows;
 };
 
-/// An operand's part in the statement.
-typedef struct {
-  int mode;     ///< Of the sparse tensor, with which its rows go; or NO_MODE if it moves in blocks.
-  int own_mode; ///< Its own mode that has those rows.
-  uint64_t follows; ///< The sparse tensor's modes on which its region depends.
-} Role;
-
-typedef struct {
-  int axes[STAG_MAX_RANK]; ///< For each of the tensor's modes.
-  int nesting[STAG_MAX_RANK];
-  Role *roles;
-  uint64_t numberable;
-  bool stays; ///< Only the ranks that own the tensor's rows can run the statement.
-  Division rows;
-} Form;
-
-static Role find_role(const Statement *statement, const Form *form, const Operand *operand) {
-  Role role = {.mode = NO_MODE};
-  int terms = 0;
-  for (int own = 0; own < operand->rank; own++)
-    for (int t = 0; t < operand->indices[own].term_count; t++)
-      for (int m = 0; m < statement->operands[0].rank; m++)
-        if (operand->indices[own].terms[t].axis == form->axes[m]) {
-          role = (Role){m, own, role.follows | (UINT64_C(1) << m)};
-          terms++;
-        }
-  Range region[STAG_MAX_RANK];
-  if (terms != 1 || operand->format || (operand->use != STAG_READ && operand->use != STAG_REDUCE) ||
-      driven_axis(statement, operand, role.own_mode) < 0 ||
-      !operand_region(operand, statement->domain, region))
-    role.mode = NO_MODE;
-  return role;
-}
-
-// Whether an operand that moves in blocks lets any mode be cut, at a bearable price.
-static bool suits_any_grid(const Operand *operand, Role role) {
-  if (operand->format || __builtin_popcountll(role.follows) > 1)
-    return false;
-  return operand->use == STAG_READ ||
-         (operand->use == STAG_REDUCE && !(operand->tensor->replicated && role.follows));
-}
-
-static void find_nesting(const Version *tensor, int *nesting) {
-  uint64_t seen = 0;
-  for (int l = 0, count = 0; l < tensor->format->level_count; l++) {
-    int mode = tensor->format->levels[l].mode;
-    if (!axes_have(seen, mode))
-      nesting[count++] = mode;
-    seen |= UINT64_C(1) << mode;
-  }
-}
-
-static bool is_spread(const Version *tensor) {
-  int first = NO_RANK;
-  for (int64_t b = 0; b < tensor->block_count; b++) {
-    int owner = tensor->blocks[b]->owner;
-    if (first != NO_RANK && owner != NO_RANK && owner != first)
-      return true;
-    first = owner == NO_RANK ? first : owner;
-  }
-  return false;
-}
-
-static bool match(stag_context *context, const Statement *statement, Form *form) {
-  *form = (Form){0};
-  if (context->ranks == 1 || context->options->exchange == EXCHANGE_FULL ||
-      !driven_axes(statement, form->axes))
-    return false;
-  const Operand *driver = statement->operands;
-  find_nesting(driver->tensor, form->nesting);
-  int outer = form->nesting[0];
-  // Numbering would scatter the blocks of a blocked format.
-  for (int m = 0; driver->format->level_count == driver->rank && m < driver->rank; m++)
-    form->numberable |= (uint64_t)axes_have(statement->anonymous, form->axes[m]) << m;
-  form->roles = ARENA_ARRAY(&context->arena, Role, statement->operand_count);
-  bool carries = false;
-  for (int o = 1; o < statement->operand_count; o++) {
-    const Operand *operand = &statement->operands[o];
-    Role role = form->roles[o] = find_role(statement, form, operand);
-    carries |= role.mode != NO_MODE && (role.mode != outer || driver->rank == 1);
-    if (role.mode == NO_MODE) {
-      form->numberable &= ~role.follows;
-      form->stays |= !suits_any_grid(operand, role);
-    }
-  }
-  if (!carries)
-    return false;
-  if (form->stays)
-    return axes_have(pattern_axes(statement), form->axes[outer]) &&
-           driven_division(context, driver->tensor, outer, driver->bounds[outer].hi, &form->rows);
-  return context->options->exchange == EXCHANGE_GRID ? version_is_placed(driver->tensor)
-                                                     : is_spread(driver->tensor);
-}
-
-bool grid_applies(stag_context *context, const Statement *statement) {
-  Form form;
-  return match(context, statement, &form);
-}
-
 bool grid_is_made(const Statement *statement) {
   return statement->operand_count > 0 && cells_find(statement->operands[0].tensor, false);
 }
 
 // The statements of a sweep take each mode's rows in turn for their result, so all count as the
 // widest.
-static Workload describe(stag_context *context, const Statement *statement, const Form *form) {
+static Workload describe(stag_context *context, const Statement *statement, const Roles *roles) {
   const Operand *driver = statement->operands;
   double *row_bytes = ARENA_ARRAY(&context->arena, double, driver->rank);
   double widest = 0;
   for (int o = 1; o < statement->operand_count; o++) {
-    int mode = form->roles[o].mode;
+    int mode = roles->operands[o].mode;
     if (mode == NO_MODE)
       continue;
     row_bytes[mode] += operand_bytes(&statement->operands[o], statement->domain) /
@@ -142,20 +45,20 @@ static Workload describe(stag_context *context, const Statement *statement, cons
   }
   for (int m = 0; m < driver->rank; m++)
     row_bytes[m] = row_bytes[m] > 0 ? widest : 0;
-  return (Workload){driver->rank, driver->bounds, form->nesting,
+  return (Workload){driver->rank, driver->bounds, roles->nesting,
                     cost_compute(&context->scheduler.machine, statement, statement->domain),
                     row_bytes};
 }
 
-static Grid *make_grid(stag_context *context, const Statement *statement, const Form *form,
+static Grid *make_grid(stag_context *context, const Statement *statement, const Roles *roles,
                        double seconds) {
   const Operand *driver = statement->operands;
   return cells_make(context, &(GridRequest){.name = context->program->slots[driver->slot].name,
                                             .tensor = driver->tensor,
-                                            .workload = describe(context, statement, form),
-                                            .rows = form->stays ? &form->rows : NULL,
+                                            .workload = describe(context, statement, roles),
+                                            .rows = roles->stays ? &roles->rows : NULL,
                                             .seconds = seconds,
-                                            .numberable = form->numberable,
+                                            .numberable = roles->numberable,
                                             .format = driver->format});
 }
 
@@ -171,7 +74,7 @@ typedef struct {
 typedef struct {
   stag_context *context;
   Launch *launch;
-  const Form *form;
+  const Roles *roles;
   Grid *grid;
   uint64_t numbered;
   Tiling cells;
@@ -186,7 +89,7 @@ static Tiling cell_tiling(const Run *run) {
   for (int a = 0; a < statement->axis_count; a++) {
     CutList list = cut_list_start(arena, statement->domain[a]);
     for (int m = 0; m < cells->order; m++)
-      if (run->form->axes[m] == a)
+      if (run->roles->axes[m] == a)
         cut_list_add_all(&list, cells->layers[m]);
     cuts[a] = cut_list_finish(&list);
   }
@@ -194,7 +97,7 @@ static Tiling cell_tiling(const Run *run) {
   for (Tile *tile = tiling.tiles; tile < tiling.tiles + tiling.tile_count; tile++) {
     uint32_t corner[STAG_MAX_RANK];
     for (int m = 0; m < cells->order; m++)
-      corner[m] = (uint32_t)tile->box[run->form->axes[m]].lo;
+      corner[m] = (uint32_t)tile->box[run->roles->axes[m]].lo;
     tile->holder = cartesian_cell(cells, corner);
   }
   tiling_sort(arena, &tiling, run->context->ranks);
@@ -247,7 +150,7 @@ static const Range *choose_owners(const Run *run, const Operand *operand, Role r
   const Version *version = operand->tensor;
   Range rows = run->launch->statement.operands[0].bounds[role.mode];
   const Range *present = present_owners(context, version, role.own_mode, rows);
-  if (present && (operand->use == STAG_READ || version->replicated || is_spread(version)) &&
+  if (present && (operand->use == STAG_READ || version->replicated || roles_is_spread(version)) &&
       cells_have_room(context, run->grid, role.mode, axes_have(run->numbered, role.mode), present))
     return present;
   Range *owned = ARENA_ARRAY(&context->arena, Range, context->ranks);
@@ -262,7 +165,7 @@ static const Range *choose_owners(const Run *run, const Operand *operand, Role r
 static bool find_supply(Run *run, int o) {
   const Statement *statement = &run->launch->statement;
   const Operand *operand = &statement->operands[o];
-  Role role = run->form->roles[o];
+  Role role = run->roles->operands[o];
   Supply *supply = &run->supplies[o];
   bool numbered = axes_have(run->numbered, role.mode);
   Carriage *carriage = &supply->carriage;
@@ -312,11 +215,11 @@ static Buffer *supply_operand(Run *run, int o) {
   const Statement *statement = &run->launch->statement;
   const Operand *operand = &statement->operands[o];
   Supply *supply = &run->supplies[o];
-  int mode = run->form->roles[o].mode;
+  int mode = run->roles->operands[o].mode;
   if (supply->kept)
     return supply->kept->rows;
   Tiling tiling = supply->owned
-                      ? driven_tiling(context, statement, run->form->axes[mode], supply->owned)
+                      ? driven_tiling(context, statement, run->roles->axes[mode], supply->owned)
                       : run->cells;
   Buffer *placed = driven_place(context, run->launch, operand, &tiling, &supply->result);
   if (mode == NO_MODE)
@@ -365,14 +268,14 @@ static void add_cell(const Run *run, Buffer **buffers) {
                   grid->entries[context->rank], buffers);
 }
 
-static void run_grid(stag_context *context, Launch *launch, const Form *form, Grid *grid) {
+static void run_grid(stag_context *context, Launch *launch, const Roles *roles, Grid *grid) {
   const Statement *statement = &launch->statement;
   int count = statement->operand_count;
-  Run run = {context, launch, form, grid, .numbered = cells_numbered(grid, form->numberable)};
+  Run run = {context, launch, roles, grid, .numbered = cells_numbered(grid, roles->numberable)};
   run.cells = cell_tiling(&run);
   run.supplies = ARENA_ARRAY(&context->arena, Supply, count);
   for (int o = 1; o < count; o++)
-    if (form->roles[o].mode != NO_MODE && !find_supply(&run, o))
+    if (roles->operands[o].mode != NO_MODE && !find_supply(&run, o))
       return;
   Buffer **buffers = ARENA_ARRAY(&context->arena, Buffer *, count);
   for (int o = 1; o < count; o++)
@@ -391,45 +294,66 @@ static void run_grid(stag_context *context, Launch *launch, const Form *form, Gr
 
 // What whole blocks would bring a rank. To walk the tensor along another mode, its entries would
 // have to move anyway.
-static double bytes_around(const Statement *statement, const Form *form) {
+static double bytes_around(const Statement *statement, const Roles *roles) {
   double bytes = 0;
   for (int o = 1; o < statement->operand_count; o++)
-    if (form->roles[o].mode != NO_MODE)
-      bytes += form->roles[o].mode != form->nesting[0] || statement->operands[0].rank == 1
+    if (roles->operands[o].mode != NO_MODE)
+      bytes += roles->operands[o].mode != roles->nesting[0] || statement->operands[0].rank == 1
                    ? operand_bytes(&statement->operands[o], statement->domain)
                    : 0;
-  return statement->operands[0].format->levels[0].mode == form->nesting[0] ? bytes : INFINITY;
+  return statement->operands[0].format->levels[0].mode == roles->nesting[0] ? bytes : INFINITY;
+}
+
+// An as-stored grid that leaves out few rows only adds copies.
+static bool is_due(const stag_context *context, const Statement *statement, const Roles *roles) {
+  const Version *tensor = statement->operands[0].tensor;
+  const Grid *grid = cells_find(tensor, roles->stays);
+  if (!grid)
+    return driven_is_due(context, tensor, bytes_around(statement, roles)) &&
+           driven_is_known(context, tensor);
+  return !grid->as_stored || context->options->exchange != EXCHANGE_AUTO ||
+         grid->touched_share < DRIVEN_USEFUL_SHARE;
+}
+
+bool grid_applies(stag_context *context, const Statement *statement) {
+  Roles roles;
+  return roles_find(context, statement, &roles) && is_due(context, statement, &roles);
+}
+
+void grid_forgo(stag_context *context, const Statement *statement) {
+  Roles roles;
+  if (roles_find(context, statement, &roles))
+    driven_forgo(context, statement->operands[0].tensor, bytes_around(statement, &roles));
 }
 
 bool grid_plan(stag_context *context, Launch *launch) {
   const Statement *statement = &launch->statement;
-  Form form;
-  if (!launch->kernel || !match(context, statement, &form))
+  Roles roles;
+  if (!launch->kernel || !roles_find(context, statement, &roles) ||
+      !is_due(context, statement, &roles))
     return false;
-  Version *tensor = statement->operands[0].tensor;
-  Grid *grid = cells_find(tensor, form.stays);
-  if (!grid && driven_is_worth_inspecting(context, tensor, bytes_around(statement, &form)))
-    grid = make_grid(context, statement, &form, INFINITY);
-  if (grid)
-    run_grid(context, launch, &form, grid);
-  return grid || context->refused;
+  Grid *grid = cells_find(statement->operands[0].tensor, roles.stays);
+  grid = grid ? grid : make_grid(context, statement, &roles, INFINITY);
+  if (!grid || !is_due(context, statement, &roles))
+    return context->refused;
+  run_grid(context, launch, &roles, grid);
+  return true;
 }
 
-bool grid_plan_if_faster(stag_context *context, Launch *launch, int64_t rows, int64_t entries) {
+bool grid_plan_if_faster(stag_context *context, Launch *launch, double rows, double entries) {
   const Statement *statement = &launch->statement;
   const Version *tensor = statement->operands[0].tensor;
-  Form form;
-  if (!match(context, statement, &form) || form.stays)
+  Roles roles;
+  if (!roles_find(context, statement, &roles) || roles.stays)
     return false;
-  Workload workload = describe(context, statement, &form);
-  GridForecast rival = {(double)entries / fmax(1, version_entries(tensor, tensor->box)),
-                        (double)rows * workload.row_bytes[0]};
-  double seconds = CLEARLY_FASTER *
-                   cartesian_seconds(&context->scheduler.machine, &workload, rival, context->ranks);
-  Grid *grid = seconds > workload.seconds / context->ranks
-                   ? make_grid(context, statement, &form, seconds)
-                   : NULL;
+  Workload workload = describe(context, statement, &roles);
+  GridForecast rival = {entries / fmax(1, version_entries(tensor, tensor->box)),
+                        rows * workload.row_bytes[0]};
+  double ideal = workload.seconds / context->ranks;
+  double seconds = cartesian_seconds(&context->scheduler.machine, &workload, rival, context->ranks);
+  seconds = fmin((1 - LEAST_SAVING) * seconds, ideal + (DRIVEN_USEFUL_SHARE * (seconds - ideal)));
+  Grid *grid = seconds > ideal ? make_grid(context, statement, &roles, seconds) : NULL;
   if (grid)
-    run_grid(context, launch, &form, grid);
+    run_grid(context, launch, &roles, grid);
   return grid || context->refused;
 }

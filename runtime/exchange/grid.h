@@ -5,7 +5,9 @@
 
 #include "runtime/plan/launch.h"
 
+/// See exchange_applies() and exchange_forgo().
 bool grid_applies(stag_context *context, const Statement *statement);
+void grid_forgo(stag_context *context, const Statement *statement);
 
 /// Whether the statement's tensor has had its entries moved to a grid.
 bool grid_is_made(const Statement *statement);
@@ -15,7 +17,7 @@ bool grid_plan(stag_context *context, Launch *launch);
 
 /// Likewise, if a grid is expected to be clearly faster than a plan that sends so many rows in all
 /// and leaves so many entries on its fullest rank.
-bool grid_plan_if_faster(stag_context *context, Launch *launch, int64_t rows, int64_t entries);
+bool grid_plan_if_faster(stag_context *context, Launch *launch, double rows, double entries);
 
 /// Frees the rows of a dense version that ranks have kept.
 void gathered_free(Gathered *gathered);

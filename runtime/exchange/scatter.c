@@ -8,6 +8,7 @@
 #include "runtime/plan/version.h"
 #include "runtime/sparse/packed.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 typedef struct {
@@ -284,6 +285,22 @@ static bool choose_cells(Scattering *s, const GridRequest *request) {
                            grid->cells.cells) < request->seconds;
 }
 
+static bool agree_on_rows(const Scattering *s, const Workload *workload) {
+  Grid *grid = s->grid;
+  Verdict totals = {0};
+  double rows = 0;
+  for (int m = 0; m < workload->order; m++) {
+    if (grid->cells.layers[m].count > 1 || workload->row_bytes[m] == 0)
+      continue;
+    rows += (double)workload->box[m].hi * grid->cells.cells;
+    for (int rank = (int)s->ranks.lo; rank < s->ranks.hi; rank++)
+      totals.traffic.rows_exchanged += grid->touched[m][rank].count;
+  }
+  bool agreed = driven_agree(s->context, s->fits, &totals);
+  grid->touched_share = (double)totals.traffic.rows_exchanged / fmax(1, rows);
+  return agreed;
+}
+
 static bool scatter(Scattering *s, const GridRequest *request) {
   static const Delivery FIGURES = {parcel_goes_to_first, pack_figures, unpack_figures};
   stag_context *context = s->context;
@@ -309,7 +326,7 @@ static bool scatter(Scattering *s, const GridRequest *request) {
   }
   if (context_speaks(context))
     report(s, request->name);
-  return driven_agree(context, s->fits, NULL);
+  return agree_on_rows(s, &request->workload);
 }
 
 bool scatter_entries(stag_context *context, const GridRequest *request, Grid *grid) {
