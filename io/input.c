@@ -20,15 +20,15 @@ static char *copy_text(const char *text, size_t length) {
   return memcpy(must_allocate(length + 1, 1), text, length);
 }
 
-// Splits "data.npz:name", unless a file is really called so.
+size_t input_path_length(const char *word) {
+  const char *found = strcasestr(word, ".npz:");
+  return found && access(word, F_OK) != 0 ? (size_t)(found - word) + strlen(".npz") : strlen(word);
+}
+
 static void set_path(InputFile *file, const char *path, const char *member) {
-  static const char ending[] = ".npz:";
-  const char *found = strcasestr(path, ending);
-  size_t length = strlen(path);
-  if (found && !member && access(path, F_OK) != 0) {
-    member = found + strlen(ending);
-    length = member - 1 - path;
-  }
+  size_t length = member ? strlen(path) : input_path_length(path);
+  if (path[length] != '\0')
+    member = path + length + 1;
   file->path = copy_text(path, length);
   file->member = member ? copy_text(member, strlen(member)) : NULL;
 }

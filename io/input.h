@@ -35,6 +35,9 @@ typedef struct {
 bool input_open_with(const char *path, const stag_port *port, const int64_t *expected,
                      const InputOptions *options, InputFile **out, Problem *problem);
 
+/// How much of "data.npz:name" is the path: all of it, if a file is really called so.
+size_t input_path_length(const char *word);
+
 const int64_t *input_shape(const InputFile *file);
 
 /// What was assumed about the file that its user should be told once, or NULL. Known on opening.

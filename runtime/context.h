@@ -79,10 +79,12 @@ struct stag_context {
   Assumptions assumptions;
   GridRecords grids; ///< Only where the context speaks.
   double started, plan_seconds;
-  struct Keep *keep;       ///< NULL unless the run heeds its safe points.
-  double planned_seconds;  ///< While it does: the cost of all tasks so far, shared among the ranks.
-  Recovery *recovery;      ///< NULL unless it survives the death of ranks.
-  struct Lineage *lineage; ///< Where the host's calls are recorded, or NULL.
+  struct Keep *keep;      ///< NULL unless the run heeds its safe points.
+  double planned_seconds; ///< While it does: the cost of all tasks so far, shared among the ranks.
+  Recovery *recovery;     ///< NULL unless it survives the death of ranks.
+  struct Checkpoint *checkpoint; ///< NULL unless it saves itself in a folder.
+  double earlier_seconds;        ///< Of the runs that it resumes, which clock() counts too.
+  struct Lineage *lineage;       ///< Where the host's calls are recorded, or NULL.
   const Narrowing *narrowing;
   int64_t sound_before; ///< The ranks have agreed that all earlier statements succeeded.
 

@@ -59,7 +59,8 @@ stag_status stag_clock(stag_context *context, double *seconds) {
   executor_wait(context->executor, NULL);
   Verdict verdict = {.seconds = seconds_now() - context->started};
   agree_now(context, &verdict);
-  *seconds = context->simulating ? ledger_totals(context->ledger).seconds : verdict.seconds;
+  *seconds = context->simulating ? ledger_totals(context->ledger).seconds
+                                 : context->earlier_seconds + verdict.seconds;
   return context_end(context);
 }
 

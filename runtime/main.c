@@ -1,6 +1,7 @@
 // A program's main(): the only code that prints errors, handles signals or starts other processes.
 #include "io/draft.h"
 #include "io/output.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/launcher.h"
 #include "runtime/machine/calibrate.h"
 #include "runtime/machine/topology.h"
@@ -96,7 +97,7 @@ static void run_program(void *state) {
   context->line = 0;
   recovery_convene(context);
   ClockReading clock = session_start(context);
-  if (topology_start(context) == STAG_OK)
+  if (topology_start(context) == STAG_OK && checkpoint_open(context) == STAG_OK)
     recovery_run(context);
   executor_wait(context->executor, NULL);
   context->line = 0;
@@ -176,6 +177,7 @@ static Failure execute(const stag_program *program, const Options *options, Role
     progress_stop();
     again = recovery_goes_on(run.context, &run.failure, &role->reported);
   }
+  checkpoint_close(run.context, run.failure.status == STAG_OK && !role->reported);
   role->lines = run.context->lines;
   context_free(run.context);
   return run.failure;
@@ -241,6 +243,8 @@ static bool check_options(const Options *options, int ranks, Problem *problem) {
   if (options->simulate > 0 && (options->trace || options->profile))
     return problem_set(problem,
                        "--simulate runs nothing to trace or profile: --plan shows its plan");
+  if (options->simulate > 0 && options->checkpoint)
+    return problem_set(problem, "--simulate computes nothing to save: leave out --checkpoint");
   return !options->plan || plan_check_name(options->plan, problem);
 }
 

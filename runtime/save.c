@@ -2,6 +2,7 @@
 // nothing has failed.
 #include "io/output.h"
 #include "passes/schedule/fit.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
@@ -115,13 +116,6 @@ static void write_blocks(stag_context *context, OutputFile *file, Version *versi
                      NULL);
 }
 
-// Agrees on a step that each rank has taken or left out.
-static bool all_succeeded(stag_context *context, bool succeeded, const Problem *problem) {
-  if (!succeeded)
-    context_note_failure(context, STAG_FAILED, problem);
-  return agree_now(context, &(Verdict){0}) == STAG_OK;
-}
-
 static bool close_file(OutputFile **file, Problem *problem) {
   OutputFile *closing = *file;
   *file = NULL;
@@ -139,16 +133,16 @@ static void write_file(stag_context *context, int port, Version *version, Output
     shape[m] = version->box[m].hi;
   Problem problem;
   bool done = !first || output_open(path, context->token, true, declared, shape, file, &problem);
-  if (!all_succeeded(context, done, &problem))
+  if (!agree_on_step(context, done, &problem))
     return;
   done = first || !parallel || context->simulating ||
          output_open(path, context->token, false, declared, shape, file, &problem);
-  if (!all_succeeded(context, done, &problem))
+  if (!agree_on_step(context, done, &problem))
     return;
   write_blocks(context, *file, version, parallel);
   executor_wait(context->executor, NULL);
-  if (all_succeeded(context, first || close_file(file, &problem), &problem))
-    all_succeeded(context, close_file(file, &problem), &problem);
+  if (agree_on_step(context, first || close_file(file, &problem), &problem))
+    agree_on_step(context, close_file(file, &problem), &problem);
 }
 
 static void save(stag_context *context, int port, Version *version) {
@@ -180,5 +174,6 @@ stag_status stag_output(stag_context *context, int port, const stag_item *item) 
     save(context, port, scalar);
     version_release(context, scalar);
   }
+  checkpoint_note_output(context, port);
   return context_end(context);
 }

@@ -79,6 +79,7 @@ typedef struct {
   int64_t held_by;   ///< The last statement to take a reference.
   bool from_file;
   int port;            ///< The input that it is the whole of, plus 1.
+  int64_t saved;       ///< Its id in a checkpoint, or 0.
   Unread *pattern;     ///< In a simulation, a sparse version's file, which stays open.
   double bytes_around; ///< What a rank would have been sent for it, had all blocks been whole.
   Scouted scouted;

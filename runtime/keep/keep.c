@@ -1,5 +1,6 @@
 #include "runtime/keep/keep.h"
 
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/recover/recover.h"
 
 #include <stdlib.h>
@@ -46,5 +47,7 @@ int stag_resume(stag_context *context, void *state) {
 stag_status stag_safe_point(stag_context *context, int point, const void *state) {
   recovery_mark_point(context, point, state);
   stag_status status = pace_step(context, &context->keep->pace);
+  if (status == STAG_OK)
+    status = checkpoint_consider(context, point, state);
   return status == STAG_OK ? recovery_advance(context, point, state) : status;
 }

@@ -14,6 +14,9 @@ static const double AIM_SECONDS = 30e-3;
 static const double SHORTEST_STRIDE = 10e-6;
 static const double LONGEST_STRIDE = 20e-3;
 
+// Beside this much work a barrier costs little, and a checkpoint should not wait for more.
+static const double LONG_SECONDS = 1;
+
 static stag_status hear_oldest(stag_context *context, Pace *pace) {
   Buffer *oldest = pace->open[0];
   pace->open_count--;
@@ -22,8 +25,9 @@ static stag_status hear_oldest(stag_context *context, Pace *pace) {
   stag_status status = agree_await(context, oldest);
   const Verdict *verdict = (const Verdict *)oldest->data;
   if (status == STAG_OK) {
-    double taken = fmax(verdict->seconds - pace->elapsed, AIM_SECONDS / 2);
-    pace->stride = fmin(fmax(pace->stride * AIM_SECONDS / taken, SHORTEST_STRIDE), LONGEST_STRIDE);
+    pace->taken = fmax(verdict->seconds - pace->elapsed, AIM_SECONDS / 2);
+    pace->stride =
+        fmin(fmax(pace->stride * AIM_SECONDS / pace->taken, SHORTEST_STRIDE), LONGEST_STRIDE);
     pace->elapsed = fmax(pace->elapsed, verdict->seconds);
     pace->stop |= verdict->stop;
     pace->fresh = true;
@@ -42,7 +46,10 @@ stag_status pace_step(stag_context *context, Pace *pace) {
   context_begin(context, 0);
   pace->open[pace->open_count++] = buffer_retain(agree_start(context));
   executor_flush(context->executor);
-  stag_status heard = pace->open_count > PACE_LAG ? hear_oldest(context, pace) : STAG_OK;
+  bool is_long = context->checkpoint && fmax(work, pace->taken) >= LONG_SECONDS;
+  stag_status heard = STAG_OK;
+  while (heard == STAG_OK && pace->open_count > (is_long ? 0 : PACE_LAG))
+    heard = hear_oldest(context, pace);
   stag_status ended = context_end(context);
   pace->work = 0;
   pace->planned = context->planned_seconds;

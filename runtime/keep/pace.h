@@ -13,6 +13,7 @@ typedef struct {
   bool fresh;     ///< That verdict was heard at this safe point.
 
   double stride;  ///< Planned seconds from one verdict to the next.
+  double taken;   ///< Real seconds between the last two that were heard.
   double work;    ///< The host's own, since the last one started.
   double planned; ///< The context's planned seconds and statement at that time.
   int64_t statement;

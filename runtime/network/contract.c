@@ -1,6 +1,7 @@
 #include "runtime/network/contract.h"
 
 #include "passes/order/order.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/network/step.h"
 #include "runtime/network/strategy.h"
 #include "runtime/plan/load.h"
@@ -314,6 +315,8 @@ static stag_status load_leaf(Contraction *contraction, int port, int number, Unr
 
 stag_status stag_input_network(stag_context *context, int port, int tensor,
                                const stag_network *network) {
+  if (checkpoint_note_input(context, port) != STAG_OK)
+    return STAG_FAILED;
   int line = context->program->signature.ports[port].line;
   Contraction contraction = {.steps = {context, line, tensor},
                              .type = context->program->slots[tensor].type,

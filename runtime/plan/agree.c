@@ -121,6 +121,12 @@ stag_status agree_now(stag_context *context, Verdict *verdict) {
   return status;
 }
 
+bool agree_on_step(stag_context *context, bool succeeded, const Problem *problem) {
+  if (!succeeded)
+    context_note_failure(context, STAG_FAILED, problem);
+  return agree_now(context, &(Verdict){0}) == STAG_OK;
+}
+
 void agree_share(stag_context *context, void *data, size_t bytes) {
   Buffer *record = buffer_new_record(bytes);
   memcpy(record->data, data, bytes);

@@ -23,6 +23,9 @@ typedef struct {
 /// statement if there is one.
 stag_status agree_now(stag_context *context, Verdict *verdict);
 
+/// The same, on a step that each rank has taken or left out. Returns whether none has failed.
+bool agree_on_step(stag_context *context, bool succeeded, const Problem *problem);
+
 /// Gives every rank rank 0's `data`, and waits for it.
 void agree_share(stag_context *context, void *data, size_t bytes);
 

@@ -2,6 +2,7 @@
 
 #include "io/input.h"
 #include "passes/schedule/fit.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/move.h"
 #include "runtime/plan/offload.h"
@@ -181,8 +182,7 @@ static void read_blocks(stag_context *context, Version *version, const int *owne
   version->unread = NULL;
 }
 
-// Neighbouring blocks go to the same rank.
-static int spread_owner(const stag_context *context, const Version *version, int64_t number) {
+int load_spread_owner(const stag_context *context, const Version *version, int64_t number) {
   return (int)(number * min64(context->ranks, version->block_count) / version->block_count);
 }
 
@@ -198,7 +198,7 @@ Version *load_version(stag_context *context, Version *version) {
               schedule_default_cuts(&context->scheduler.machine, &context->arena, version));
   int *owners = ARENA_ARRAY(&context->arena, int, version->block_count);
   for (int64_t b = 0; b < version->block_count; b++)
-    owners[b] = spread_owner(context, version, b);
+    owners[b] = load_spread_owner(context, version, b);
   read_blocks(context, version, owners, NULL);
   return version;
 }
@@ -251,8 +251,8 @@ static void load_cut(stag_context *context, const Statement *statement, const Ti
   int *owners = ARENA_ARRAY(arena, int, version->block_count);
   int64_t *loads = ARENA_ARRAY(arena, int64_t, context->ranks);
   for (int64_t b = 0; b < version->block_count; b++) {
-    owners[b] =
-        blocks[b].count > 0 ? choose_reader(&blocks[b], loads) : spread_owner(context, version, b);
+    owners[b] = blocks[b].count > 0 ? choose_reader(&blocks[b], loads)
+                                    : load_spread_owner(context, version, b);
     loads[owners[b]]++;
   }
   read_blocks(context, version, owners, NULL);
@@ -421,6 +421,8 @@ static Version *open_input(stag_context *context, const char *path, const stag_p
 
 stag_status stag_input(stag_context *context, int port, int tensor, const int64_t *expected) {
   const stag_port *declared = &context->program->signature.ports[port];
+  if (checkpoint_note_input(context, port) != STAG_OK)
+    return STAG_FAILED;
   context_begin(context, declared->line);
   Version *version = open_input(context, context->options->words[port], declared,
                                 &context->program->slots[tensor], expected, (InputOptions){0});

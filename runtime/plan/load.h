@@ -19,6 +19,9 @@ void load_pattern(stag_context *context, const Version *version, const Range *bo
 /// For a simulation: the size of a block that holds `region` of that file. Notes a failure.
 int64_t load_packed_bytes(stag_context *context, const Version *version, const Range *region);
 
+/// The rank for a block that no statement has asked for. Neighbouring blocks go to the same one.
+int load_spread_owner(const stag_context *context, const Version *version, int64_t number);
+
 /// Holds the slot's version for the statement, and plans its reading if it is still in its file.
 Version *load_slot(stag_context *context, int slot);
 Version *load_version(stag_context *context, Version *version);

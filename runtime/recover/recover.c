@@ -1,6 +1,7 @@
 #include "runtime/recover/recover.h"
 
 #include "io/draft.h"
+#include "runtime/checkpoint/checkpoint.h"
 #include "runtime/keep/keep.h"
 #include "runtime/plan/agree.h"
 #include "runtime/recover/drill.h"
@@ -165,6 +166,8 @@ void recovery_run(stag_context *context) {
     if (context->ranks == 1)
       forget_frontiers(context);
   }
+  if (point == 0 && checkpoint_resume(context) != STAG_OK)
+    return;
   if (point != POINT_END && context->program->run(context) == STAG_OK && context->lineage)
     lineage_add_point(context->lineage, context, POINT_END, NULL);
 }

@@ -81,7 +81,9 @@ static void take_line(RelayReader *reader) {
       before = 0;
     broken->length = 0;
   }
-  if (before > 0)
+  if (before > 0 && before < KIND_AT && memcmp(line, mark, before) == 0)
+    append_bytes(broken, line, before);
+  else if (before > 0)
     reader->other(line, before, reader->state);
   while (start) {
     char *next = memmem(start + 1, (size_t)(end - start) - 1, mark, KIND_AT);
