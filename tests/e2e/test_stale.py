@@ -63,14 +63,14 @@ def test_a_lone_rank_reads_the_current_value(stag, layout):
     assert stag(CLOCKED).run(layout, W=np.eye(4))["steered"] == oldest_sum(24, 0)
 
 
-def test_staleness_zero_costs_nothing(stag):
-    result, lags = run_clocked(stag, RANKS, 360, s=0)
-    assert not lags.any()
-    plain = stag(CLOCKED.replace("stale(A, s)", "A"))
-    stats = plain.run(RANKS, W=np.eye(360), stats=True).stats
+def test_staleness_zero_costs_nothing(stag, rng):
+    plain = stag(JACOBI.replace("stale(U, s)", "U"))
+    assert stag(JACOBI.replace("(U, s)", "(U, 0)")).emit("ir") == plain.emit("ir")
+    f = rng.random((300, 200))
+    actual, expected = (x.run(RANKS, F=f, s=0, rounds=5, stats=True) for x in (stag(JACOBI), plain))
+    assert_close(actual["U"], expected["U"])
     for name in ("tasks_per_rank", "bytes_sent"):
-        assert result.stats[name] == stats[name]
-    assert stag(CLOCKED.replace("(A, s)", "(A, 0)")).emit("ir") == plain.emit("ir")
+        assert actual.stats[name] == expected.stats[name]
 
 
 def test_on_a_gpu(stag, gpu, monkeypatch):
@@ -322,3 +322,27 @@ def test_a_failure_on_one_rank_ends_a_lagging_loop(stag):
     result = stag(FAILING).run(f"{RANKS} --block=2", status=1)
     assert result.stderr.count("prog.tsl:6: error:") == 1
     assert "zero" in result.stderr
+
+
+# The sparse kernel leaves the check of pick[j] to a statement of its own.
+GATHERING = """
+param s: Int;
+param n = 3000;
+var G = tensor*(n)(n) [ ((i, (7*i + k) % n), 1.0) | i <- 0..n-1, k <- 0..20 ];
+var pick = tensor*[Int](n) 0;
+var x = tensor*(n) (random());
+var y = tensor*(n) 0.0;
+for t = 1, 9 do {
+  pick = [ (j, if (j == n-5 && t >= 3) 1000000000000 else j) | j <- 0..n-1 ];
+  for i = 0, n-1 do
+    for j = 0, n-1 do
+      y[i] += G[i,j] * x[stale(pick, s)[j]];
+}
+output y;
+"""
+
+
+@pytest.mark.parametrize("age", [0, 2])
+def test_an_index_is_checked_before_any_rank_uses_it(stag, age):
+    result = stag(GATHERING).run("--ranks=3 --block=500", s=age, status=1)
+    assert "prog.tsl:12: error: index 1000000000000 is out of range for x" in result.stderr
