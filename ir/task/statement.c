@@ -174,6 +174,13 @@ void statement_analyse(Statement *statement) {
   statement->cuttable &= ~statement->inner;
 }
 
+bool statement_only_checks(const Statement *statement) {
+  for (int o = 0; o < statement->operand_count; o++)
+    if (statement->operands[o].use != STAG_READ)
+      return false;
+  return true;
+}
+
 void reduction_apply(const Reduction *reduction, stag_element type, void *into, const void *from,
                      int64_t count) {
   if (reduction->monoid == STAG_CUSTOM)

@@ -65,6 +65,9 @@ static inline bool axes_have(uint64_t axes, int axis) {
 /// Sets `separated`, `cuttable` and `inner`, once everything else is filled in.
 void statement_analyse(Statement *statement);
 
+/// Whether it writes nothing, and so is there for its checks.
+bool statement_only_checks(const Statement *statement);
+
 /// What `box` may touch, clipped to the tensor. Returns whether that is anything.
 bool operand_region(const Operand *operand, const Range *box, Range *region);
 double operand_bytes(const Operand *operand, const Range *box);

@@ -4,6 +4,7 @@
 #include "passes/schedule/offload.h"
 #include "runtime/exchange/exchange.h"
 #include "runtime/network/contract.h"
+#include "runtime/plan/agree.h"
 #include "runtime/plan/group.h"
 #include "runtime/plan/load.h"
 #include "runtime/plan/move.h"
@@ -157,6 +158,9 @@ void submit_launch(stag_context *context, Launch *launch, const Tiling *tiling) 
       submit_tiles(context, launch,
                    tiling ? *tiling
                           : schedule_statement(&context->scheduler, &context->arena, statement));
+    // Later kernels may leave out these checks, so none starts before all ranks have passed them.
+    if (statement_only_checks(statement))
+      agree_now(context, &(Verdict){0});
   }
   launch_release(launch);
 }

@@ -265,7 +265,8 @@ bool stale_plan(stag_context *context, Launch *launch) {
   switches_delay(context);
   lags_settle(context, NULL);
   bool lags = has_lag(statement);
-  if (lags && runs_everywhere(context, statement, loop)) {
+  // Checks vouch for what each rank will read.
+  if (lags && (statement_only_checks(statement) || runs_everywhere(context, statement, loop))) {
     plan_everywhere(context, launch);
     return true;
   }
