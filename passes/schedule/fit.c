@@ -11,6 +11,7 @@ static const double SMALLEST_BLOCK_BYTES = 4096;
 // take this many blocks, if that lets it stay as wide as a few cache lines.
 static const double MOST_BLOCKS_UNCUT = 4;
 static const double WORTHWHILE_WIDTH = 64;
+static const double MOST_BLOCKS_ACROSS_ROWS = 3;
 
 // A sparse block is built beside its entries, and may be converted or inspected.
 static const double SPARSE_COPIES = 3;
@@ -57,7 +58,7 @@ static double place_bytes(const Machine *machine, const Statement *statement,
   if (!machine->strict && (reads ? !operand->tensor->from_file : is_guessed(statement)))
     return 0;
   double bytes = reads ? operand_bytes(operand, statement->domain)
-                       : SPARSE_COPIES * (double)(element_size(operand->type) + sizeof(uint32_t)) *
+                       : (double)(element_size(operand->type) + sizeof(uint32_t)) *
                              fit_sparse_entries(statement, operand, statement->domain);
   return bytes / fmax(1, region_measure(operand, statement->domain));
 }
@@ -93,7 +94,7 @@ static bool overflows(const Scheduler *scheduler, const Statement *statement, co
   double bytes = 0;
   for (int o = 0; o < statement->operand_count; o++) {
     const Operand *operand = &statement->operands[o];
-    double copies = operand->format && operand->use == STAG_READ ? SPARSE_COPIES : 1;
+    double copies = operand->format ? SPARSE_COPIES : 1;
     if (!repeats_tensor(statement, o))
       bytes += copies * place_bytes(machine, statement, operand) * region_measure(operand, box);
   }
@@ -133,10 +134,10 @@ bool fit_refuses_strips(const Scheduler *scheduler, const Statement *group) {
   return false;
 }
 
-// Halves, so that the cuts for two edges are nested.
+// Halves, so that the cuts for two edges are nested. A little more than the edge is let pass.
 static void add_halves(CutList *list, Range range, int64_t edge) {
   cut_list_add(list, range.lo);
-  if (range_length(range) <= edge)
+  if (range_length(range) - edge <= edge / 4)
     return;
   add_halves(list, range_part(range, 0, 2), edge);
   add_halves(list, range_part(range, 1, 2), edge);
@@ -183,10 +184,20 @@ typedef struct {
   Range box[STAG_MAX_RANK]; ///< As large as any tile.
   double *place_bytes;      ///< For each operand.
   double *allowed;          ///< Bytes, for each operand.
+  bool coarse;              ///< Tiles may span several blocks of a sparse operand.
 } Fitting;
 
 static double fitted_bytes(const Fitting *fitting, int o, const Range *box) {
   return fitting->place_bytes[o] * region_measure(&fitting->statement->operands[o], box);
+}
+
+// Each block of such a result has a position for every row, so there should be few.
+static bool is_cut_across_rows(const Fitting *fitting, const Operand *operand) {
+  if (!operand->format || operand->use == STAG_READ)
+    return false;
+  const Term *term = index_leading_term(&operand->indices[operand->format->levels[0].mode],
+                                        fitting->statement->domain);
+  return !term || !axes_have(fitting->axes, term->axis);
 }
 
 static void set_allowances(const Machine *machine, Fitting *fitting) {
@@ -207,7 +218,11 @@ static void set_allowances(const Machine *machine, Fitting *fitting) {
     double wide = fmin(MOST_BLOCKS_UNCUT * block, WORTHWHILE_WIDTH * uncut);
     fitting->allowed[o] =
         uncut > (double)machine->memory ? INFINITY : fmax(fmax(block, uncut), wide);
+    fitting->coarse |= is_cut_across_rows(fitting, &statement->operands[o]);
   }
+  for (int o = 0; fitting->coarse && o < statement->operand_count; o++)
+    if (statement->operands[o].format)
+      fitting->allowed[o] = fmax(fitting->allowed[o], MOST_BLOCKS_ACROSS_ROWS * block);
 }
 
 static bool halving_helps(const Fitting *fitting, int axis) {
@@ -242,7 +257,8 @@ static void shrink_box(Fitting *fitting, double most_tiles) {
 
 // A result keeps its cuts, or a write to one row would join all the blocks along it. A sparse
 // operand's say where its entries are.
-static Cuts inherit_cuts(Arena *arena, const Statement *statement, int axis, Cuts cuts) {
+static Cuts inherit_cuts(Arena *arena, const Fitting *fitting, int axis, Cuts cuts) {
+  const Statement *statement = fitting->statement;
   CutList list = cut_list_start(arena, statement->domain[axis]);
   cut_list_add_all(&list, cuts);
   for (int o = 0; o < statement->operand_count; o++) {
@@ -251,7 +267,8 @@ static Cuts inherit_cuts(Arena *arena, const Statement *statement, int axis, Cut
       const IndexMap *index = &operand->indices[m];
       const Term *term = index_leading_term(index, statement->domain);
       if (term && term->axis == axis &&
-          (operand->use != STAG_READ || (operand->format && index->low == 0 && index->high == 0)))
+          (operand->use != STAG_READ ||
+           (operand->format && !fitting->coarse && index->low == 0 && index->high == 0)))
         index_cuts_to_axis(index, term, statement->domain, operand->tensor->cuts[m], &list);
     }
   }
@@ -320,6 +337,6 @@ Tiling fit_tiling(Scheduler *scheduler, Arena *arena, const Statement *statement
   for (int a = 0; a < statement->axis_count; a++)
     if (axes_have(fitting.axes, a))
       cuts[a] =
-          shorten(arena, inherit_cuts(arena, statement, a, cuts[a]), range_length(fitting.box[a]));
+          shorten(arena, inherit_cuts(arena, &fitting, a, cuts[a]), range_length(fitting.box[a]));
   return divide_tiles(arena, &fitting, tiling, cuts);
 }
