@@ -14,6 +14,9 @@
 
 enum { PATH_BYTES = 1024 };
 
+static const char GROUPS[] = "/proc/self/cgroup";
+static const char GROUP_ROOT[] = "/sys/fs/cgroup";
+
 static bool read_line(const char *folder, const char *name, char *line, int size) {
   char path[2 * PATH_BYTES];
   snprintf(path, sizeof path, "%s/%s", folder, name);
@@ -36,20 +39,44 @@ static int64_t read_limit(const char *folder, const char *name) {
   return period > 0 ? ((limit - 1) / period) + 1 : limit;
 }
 
-// The tightest limit of this process's version 2 control group and those around it.
-static int64_t group_limit(const char *name) {
-  static const char ROOT[] = "/sys/fs/cgroup";
-  char line[PATH_BYTES - sizeof ROOT] = "";
-  bool known = read_line("/proc/self", "cgroup", line, sizeof line) && strncmp(line, "0::", 3) == 0;
-  line[strcspn(line, "\n")] = '\0';
+// Finds the line "NUMBER:CONTROLLERS:PATH" that lists `controller`. That of version 2 lists none.
+static void find_group(const char *groups, const char *controller, char *path, size_t size) {
+  FILE *file = fopen(groups, "re");
+  char line[PATH_BYTES];
+  *path = '\0';
+  while (file && fgets(line, sizeof line, file)) {
+    char *rest = line;
+    strsep(&rest, ":");
+    char *listed = strsep(&rest, ":");
+    while (rest && listed)
+      if (strcmp(strsep(&listed, ","), controller) == 0)
+        snprintf(path, size, "%.*s", (int)strcspn(rest, "\n"), rest);
+  }
+  if (file)
+    fclose(file);
+}
+
+// The tightest limit of a control group and those around it. A container may see its own group at
+// the root, and the folders that are missing then have no limit.
+static int64_t group_limit(const char *groups, const char *root, const char *controller,
+                           const char *name) {
   char folder[PATH_BYTES];
-  snprintf(folder, sizeof folder, "%s%s", ROOT, known ? line + 3 : "");
+  size_t top = (size_t)snprintf(folder, sizeof folder / 2, "%s/%s", root, controller);
+  if (top >= sizeof folder / 2)
+    return INT64_MAX;
+  find_group(groups, controller, folder + top, sizeof folder - top);
   int64_t limit = read_limit(folder, name);
-  while (strlen(folder) >= sizeof ROOT) {
-    *strrchr(folder, '/') = '\0';
+  for (char *slash = strrchr(folder + top, '/'); slash; slash = strrchr(folder + top, '/')) {
+    *slash = '\0';
     limit = min64(limit, read_limit(folder, name));
   }
   return limit;
+}
+
+int64_t resources_group_memory(const char *groups, const char *root) {
+  return min64(min64(group_limit(groups, root, "", "memory.max"),
+                     group_limit(groups, root, "", "memory.high")),
+               group_limit(groups, root, "memory", "memory.limit_in_bytes"));
 }
 
 // Tells ranks that are bound to different cores from those that share the same.
@@ -64,12 +91,11 @@ static int first_core(void) {
 
 RankFacts resources_survey(void) {
   int64_t memory = (int64_t)sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
-  memory = min64(memory, group_limit("memory.max"));
-  memory = min64(memory, read_limit("/sys/fs/cgroup/memory", "memory.limit_in_bytes"));
+  memory = min64(memory, resources_group_memory(GROUPS, GROUP_ROOT));
   struct timespec now;
   clock_gettime(CLOCK_REALTIME, &now);
   return (RankFacts){
-      .cores = (int)min64(omp_get_num_procs(), group_limit("cpu.max")),
+      .cores = (int)min64(omp_get_num_procs(), group_limit(GROUPS, GROUP_ROOT, "", "cpu.max")),
       .first_core = first_core(),
       .threads = getenv("OMP_NUM_THREADS") ? omp_get_max_threads() : 0,
       .memory = memory,

@@ -6,6 +6,10 @@
 /// Cores and memory within the process's affinity mask and control group. `node` is 0.
 RankFacts resources_survey(void);
 
+/// The tightest limit on memory of the control groups, of either version, that the file `groups`
+/// lists and that are mounted under `root`. INT64_MAX if there is none.
+int64_t resources_group_memory(const char *groups, const char *root);
+
 /// The hardware of this process's node, from hwloc. That takes milliseconds, which a lone rank does
 /// not spend.
 typedef struct {

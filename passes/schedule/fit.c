@@ -16,6 +16,7 @@ static const double MOST_BLOCKS_ACROSS_ROWS = 3;
 // A sparse block is built beside its entries, and may be converted or inspected.
 static const double SPARSE_COPIES = 3;
 static const double SPARSE_ENTRY_BYTES = 12;
+static const double LEAST_WORK_PER_ENTRY = 8;
 
 // Estimates of computed sparse tensors can be far too high, so they may not cut as finely.
 static const double MOST_TILES = 1 << 18;
@@ -25,11 +26,27 @@ double fit_block_bytes(const Machine *machine) {
   return fmax(SMALLEST_BLOCK_BYTES, (double)machine->memory / BLOCKS_IN_MEMORY);
 }
 
+static double region_measure(const Operand *operand, const Range *box) {
+  Range region[STAG_MAX_RANK];
+  operand_region(operand, box, region);
+  return box_measure(operand->rank, region);
+}
+
+// A point with loops of its own may write many entries, though not more than it has work for.
+static double entries_per_point(const Statement *statement, const Operand *operand) {
+  double places = 1;
+  for (int m = 0; m < operand->rank; m++)
+    places *= fmin((double)operand->indices[m].high - (double)operand->indices[m].low + 1,
+                   (double)range_length(operand->bounds[m]));
+  return fmax(1, fmin(places, statement->work / LEAST_WORK_PER_ENTRY));
+}
+
 double fit_sparse_entries(const Statement *statement, const Operand *operand, const Range *box) {
   Range region[STAG_MAX_RANK];
   if (!operand_region(operand, box, region))
     return 0;
-  double entries = version_entries(operand->tensor, region) + statement_points(statement, box);
+  double entries = version_entries(operand->tensor, region) +
+                   (statement_points(statement, box) * entries_per_point(statement, operand));
   return fmin(entries, box_measure(operand->rank, region));
 }
 
@@ -40,12 +57,6 @@ static bool is_guessed(const Statement *statement) {
       return true;
   }
   return false;
-}
-
-static double region_measure(const Operand *operand, const Range *box) {
-  Range region[STAG_MAX_RANK];
-  operand_region(operand, box, region);
-  return box_measure(operand->rank, region);
 }
 
 // The bytes for each place in the operand, on average. Guesses that rest on guesses count only if

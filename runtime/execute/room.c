@@ -112,15 +112,22 @@ static bool lacks_memory(const Buffer *buffer) {
   return buffer->pool && buffer->storage.pins == 0 && !buffer->data && buffer->bytes > 0;
 }
 
-static double private_bytes(const Pool *pool, const Job *job) {
-  return job->working_bytes + fmin(job->guessed_bytes, LARGEST_GUESS_SHARE * (double)pool->limit);
-}
-
 static double held_bytes(const Use *use) {
   const Buffer *buffer = use->buffer;
   if (!buffer->pool || use->paged)
     return 0;
   return (double)(buffer->storage.pins > 0 ? buffer->storage.pinned_bytes : buffer->bytes);
+}
+
+// The planner knows less of a sparse result than the sizes of the blocks that it is made from.
+static double private_bytes(const Pool *pool, const Job *job) {
+  if (job->guessed_bytes == 0)
+    return job->working_bytes;
+  double sources = 0;
+  for (const Use *use = job->uses; use < job->uses + job->use_count; use++)
+    sources += use->buffer->format ? held_bytes(use) : 0;
+  return job->working_bytes +
+         fmin(fmax(job->guessed_bytes, sources), LARGEST_GUESS_SHARE * (double)pool->limit);
 }
 
 static double job_bytes(const Job *job) {
