@@ -29,7 +29,7 @@ endfunction()
 
 enable_testing()
 foreach(folder support io ir/loop ir/task frontend passes/loop passes/order passes/schedule codegen runtime
-               driver tests)
+               driver tests packaging)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${folder}/CMakeLists.txt)
     add_subdirectory(${folder})
   endif()

@@ -43,9 +43,8 @@ set_target_properties(stagc PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY
 target_include_directories(stagc PRIVATE ${PROJECT_BINARY_DIR})
 target_link_libraries(stagc PRIVATE stag_frontend stag_passes stag_codegen stag_ir stag_io
                                     PkgConfig::NETTLE Threads::Threads)
-add_dependencies(stagc runtime_headers ${runtime_libraries})
+add_dependencies(stagc runtime_headers stag ${runtime_libraries})
 
 install(TARGETS stagc RUNTIME DESTINATION bin)
 install(TARGETS ${runtime_libraries} ARCHIVE DESTINATION lib)
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/machines DESTINATION share/stagc)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/include/stagc DESTINATION include)

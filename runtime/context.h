@@ -5,6 +5,7 @@
 #include "runtime/exchange/split.h"
 #include "runtime/execute/executor.h"
 #include "runtime/plan/accounts.h"
+#include "runtime/ports.h"
 #include "runtime/program.h"
 #include "runtime/report/assume.h"
 #include "runtime/report/grids.h"
@@ -41,7 +42,9 @@ typedef struct Recovery Recovery;
 struct stag_context {
   const stag_program *program;
   const Options *options;
-  FILE *out; ///< Where rank 0 prints.
+  struct Session *session; ///< NULL unless the context is an application's.
+  const Ports *ports;      ///< NULL for the files that the options name.
+  FILE *out;               ///< Where rank 0 prints.
   /// Unless 0, lines go to the supervisor instead, as records with this token (supervise/relay.h).
   uint64_t relay;
   int64_t lines; ///< How many have been planned. The supervisor prints each number once.

@@ -161,6 +161,8 @@ static void save(stag_context *context, int port, Version *version) {
 }
 
 stag_status stag_output(stag_context *context, int port, const stag_item *item) {
+  if (context->ports)
+    return context->ports->output(context, port, item);
   const stag_port *declared = &context->program->signature.ports[port];
   context_begin(context, declared->line);
   if (!context->options->words[port]) {

@@ -48,9 +48,10 @@ typedef struct {
   int64_t block;       ///< Edge length of blocks. Default: chosen by cost.
   int64_t memory;      ///< Bytes for each rank's blocks.
   const char *machine; ///< A machine file, which rank 0 reads.
+  const char *spill;   ///< The folder for blocks that do not fit in `memory`.
 } stag_options;
 
-#define STAG_OPTIONS_INIT {sizeof(stag_options), 0, 0, 0, 0, NULL}
+#define STAG_OPTIONS_INIT {sizeof(stag_options), 0, 0, 0, 0, NULL, NULL}
 
 /// Starts a runtime on a duplicate of the MPI_Comm `comm`. `options` is copied, and may be NULL.
 /// Release `*out` with stag_context_destroy(). On failure it is NULL on every rank.

@@ -20,6 +20,7 @@ struct Copy {
   Copy *next; ///< Older copies.
   int holder;
   bool home; ///< The block's original, which lives as long as the block.
+  bool lent; ///< It stands for an application's memory, and must not outlive the call.
   struct {
     int64_t statement;
     int round; ///< Of that statement's broadcast, after which it is free to send.

@@ -33,6 +33,11 @@ bool buffer_resize(Buffer *buffer, size_t bytes) {
   return buffer->data != NULL;
 }
 
+void buffer_borrow(Buffer *buffer, const void *data) {
+  buffer->data = (char *)data;
+  buffer->borrowed = buffer->wired = buffer->placed = true;
+}
+
 Buffer *buffer_new_record(size_t bytes) {
   Buffer *buffer = buffer_new(NULL, STAG_BOOLEAN, 0, NULL, NULL);
   buffer->bytes = bytes;

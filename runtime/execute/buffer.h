@@ -35,6 +35,9 @@ struct Buffer {
   size_t element_bytes, bytes;
   char *data;
   bool wired; ///< It never goes to disk.
+  /// The entries are an application's, to be read only. If sparse, `data` is a small header of our
+  /// own, so the block is not one run of bytes.
+  bool borrowed;
   Storage storage;
 
   const void *last_job; ///< The job being built, if it uses this buffer, and which use that is.
@@ -63,6 +66,9 @@ Buffer *buffer_new(Pool *pool, stag_element type, int rank, const Range *box,
 
 /// Gives a sparse buffer new memory, and loses its contents. Returns false if there is none.
 bool buffer_resize(Buffer *buffer, size_t bytes);
+
+/// Gives a new buffer memory that the pool neither counts nor frees.
+void buffer_borrow(Buffer *buffer, const void *data);
 
 /// A zeroed record of `bytes` bytes.
 Buffer *buffer_new_record(size_t bytes);

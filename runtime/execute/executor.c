@@ -486,6 +486,13 @@ void executor_fail(Executor *executor, const Failure *failure) {
   pthread_mutex_unlock(&executor->lock);
 }
 
+void executor_forget_failure(Executor *executor) {
+  pthread_mutex_lock(&executor->lock);
+  executor->queue.failure = (Failure){0};
+  executor->queue.pool->disk_failed = false;
+  pthread_mutex_unlock(&executor->lock);
+}
+
 Failure executor_failure(Executor *executor) {
   pthread_mutex_lock(&executor->lock);
   Failure failure = executor->queue.failure;

@@ -46,6 +46,9 @@ void executor_make_room(Executor *executor, double bytes);
 /// Records a failure of the host.
 void executor_fail(Executor *executor, const Failure *failure);
 
+/// Once no job is left, lets later ones work again.
+void executor_forget_failure(Executor *executor);
+
 /// This rank's earliest failure so far. Jobs may call this too.
 Failure executor_failure(Executor *executor);
 

@@ -114,7 +114,7 @@ static bool lacks_memory(const Buffer *buffer) {
 
 static double held_bytes(const Use *use) {
   const Buffer *buffer = use->buffer;
-  if (!buffer->pool || use->paged)
+  if (!buffer->pool || use->paged || buffer->borrowed)
     return 0;
   return (double)(buffer->storage.pins > 0 ? buffer->storage.pinned_bytes : buffer->bytes);
 }

@@ -2,6 +2,8 @@
 
 #include "runtime/device/device.h"
 
+#include <stdlib.h>
+
 static void enlist(Buffer *buffer) {
   Pool *pool = buffer->pool;
   pthread_mutex_lock(&pool->lock);
@@ -29,7 +31,7 @@ void storage_pin(Buffer *buffer) {
   Storage *storage = &buffer->storage;
   if (storage->pins++ > 0)
     return;
-  storage->pinned_bytes = storage->mapped ? 0 : buffer->bytes;
+  storage->pinned_bytes = storage->mapped || buffer->borrowed ? 0 : buffer->bytes;
   buffer->pool->pinned += storage->pinned_bytes;
   if (!storage->listed)
     enlist(buffer);
@@ -38,7 +40,9 @@ void storage_pin(Buffer *buffer) {
 static void free_memory(Buffer *buffer) {
   if (buffer->storage.mapped)
     spill_unmap(buffer->pool->spill, buffer->data);
-  else if (buffer->data)
+  else if (buffer->borrowed && buffer->format)
+    free(buffer->data);
+  else if (buffer->data && !buffer->borrowed)
     pool_give(buffer->pool, buffer->data, buffer->bytes);
   buffer->data = NULL;
   buffer->storage.mapped = false;

@@ -308,9 +308,10 @@ static stag_status load_leaf(Contraction *contraction, int port, int number, Unr
   label_shape(&contraction->network, labels, shape);
   *leaf = (Factor){.labels = labels};
   const char *name = arena_format(&contraction->arena, "arr_%d", number);
-  return load_member(context, port,
-                     &(stag_slot){.name = name, .type = contraction->type, .rank = labels.rank},
-                     shape, archive, &leaf->version);
+  stag_slot slot = {.name = name, .type = contraction->type, .rank = labels.rank};
+  Intake intake = {port, number, contraction->network.tensor_count, &slot, shape};
+  return context->ports ? context->ports->input(context, &intake, &leaf->version)
+                        : load_member(context, port, &slot, shape, archive, &leaf->version);
 }
 
 stag_status stag_input_network(stag_context *context, int port, int tensor,

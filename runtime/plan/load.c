@@ -420,6 +420,13 @@ static Version *open_input(stag_context *context, const char *path, const stag_p
 }
 
 stag_status stag_input(stag_context *context, int port, int tensor, const int64_t *expected) {
+  if (context->ports) {
+    Version *given = NULL;
+    stag_status status = context->ports->input(
+        context, &(Intake){port, 0, 1, &context->program->slots[tensor], expected}, &given);
+    context_assign(context, tensor, given);
+    return status;
+  }
   const stag_port *declared = &context->program->signature.ports[port];
   if (checkpoint_note_input(context, port) != STAG_OK)
     return STAG_FAILED;

@@ -166,6 +166,17 @@ void version_adopt_block(stag_context *context, Version *version, int64_t number
   home->buffer = owner == context->rank ? buffer_retain(buffer) : NULL;
 }
 
+void version_lend_block(stag_context *context, Version *version, int64_t number, int holder,
+                        Buffer *buffer) {
+  bool first = !version->blocks[number];
+  Block *block = first ? block_new(context, version, number, holder) : version->blocks[number];
+  Copy *copy = copy_link(&block->copies, holder, version->rank, block->box);
+  copy->home = first;
+  copy->lent = true;
+  copy->format = version->format;
+  copy->buffer = buffer;
+}
+
 void version_seal(Version *version) {
   uint64_t hash = 1;
   for (int m = 0; m < version->rank; m++)

@@ -25,6 +25,11 @@ Buffer *version_reuse_block(stag_context *context, Version *version, int64_t num
 void version_adopt_block(stag_context *context, Version *version, int64_t number, int owner,
                          Buffer *buffer);
 
+/// Gives block `number` a copy of an application's on `holder`, which the accounts do not count.
+/// The first makes the block. Takes over `buffer`, which is NULL on other ranks.
+void version_lend_block(stag_context *context, Version *version, int64_t number, int holder,
+                        Buffer *buffer);
+
 /// Call this once every block is there.
 void version_seal(Version *version);
 

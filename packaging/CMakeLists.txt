@@ -1,0 +1,45 @@
+# The build folder is laid out as an install is, so applications can be built against either.
+# No installed file names its own place: an install can be moved.
+string(TOUPPER "${STAG_MPI}" with_mpi)
+if(STAG_SANITIZE)
+  set(sanitizer_flag -fsanitize=${STAG_SANITIZE})
+endif()
+include(CMakePackageConfigHelpers)
+set(package ${PROJECT_BINARY_DIR}/lib/cmake/Stag)
+configure_file(StagConfig.cmake.in ${package}/StagConfig.cmake @ONLY)
+write_basic_package_version_file(${package}/StagConfigVersion.cmake COMPATIBILITY AnyNewerVersion)
+configure_file(stag.pc.in ${PROJECT_BINARY_DIR}/lib/pkgconfig/stag.pc @ONLY)
+configure_file(stagc.1.in stagc.1 @ONLY)
+file(ARCHIVE_CREATE OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/stagc.1.gz
+     PATHS ${CMAKE_CURRENT_BINARY_DIR}/stagc.1 FORMAT raw COMPRESSION GZip)
+
+install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/cmake ${PROJECT_BINARY_DIR}/lib/pkgconfig DESTINATION lib)
+install(FILES ${CMAKE_CURRENT_BINARY_DIR}/stagc.1.gz DESTINATION share/man/man1)
+install(DIRECTORY ../machines ../samples DESTINATION share/stagc PATTERN __pycache__ EXCLUDE)
+install(DIRECTORY ../docs DESTINATION share/doc/stagc)
+install(FILES ../README.md DESTINATION share/doc/stagc)
+install(FILES ../LICENSE DESTINATION share/doc/stagc RENAME copyright)
+
+# dpkg-shlibdeps finds what stagc and the runtime load. The rest is what stagc compiles and links
+# programs with, and what those open or start when they run.
+set(depends gcc libc6-dev zlib1g-dev libzip-dev libjansson-dev libhwloc-dev liblapacke)
+if(STAG_MPI)
+  list(APPEND depends libopenmpi-dev openmpi-bin)
+endif()
+list(JOIN depends ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
+set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "binutils, libopenblas0")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "cmake, pkgconf, gfortran, libdlpack-dev, lld, rocm-device-libs")
+set(CPACK_DEBIAN_PACKAGE_SECTION devel)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
+set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS_POLICY ">=")
+set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
+set(CPACK_GENERATOR DEB)
+set(CPACK_SOURCE_GENERATOR TGZ)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_PACKAGE_CONTACT "The stagc project" CACHE STRING "The .deb's maintainer")
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "compiler for loop-based tensor programs")
+set(CPACK_PACKAGE_DESCRIPTION "Compiles TSL programs into executables and libraries that run on
+threads, MPI ranks and GPUs.")
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)

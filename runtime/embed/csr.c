@@ -1,0 +1,261 @@
+#include "runtime/embed/csr.h"
+
+#include "runtime/embed/convert.h"
+#include "runtime/embed/strided.h"
+#include "runtime/plan/version.h"
+#include "runtime/sparse/packed.h"
+#include "support/random.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const double BUILD_ENTRY_SECONDS = 5e-9;
+
+const stag_format CSR_FORMAT = {
+    2, (const stag_level[]){{STAG_LEVEL_DENSE, 0, 0, 0}, {STAG_LEVEL_COMPRESSED, 1, 0, 0}}};
+
+// These count from 0. The most negative number wraps around to one that is out of range too.
+static inline int64_t index_at(const void *array, bool wide, int indexing, int64_t k) {
+  int64_t index = wide ? ((const int64_t *)array)[k] : ((const int32_t *)array)[k];
+  return (int64_t)((uint64_t)index - ((indexing & STAG_CSR_FROM_ONE) != 0));
+}
+
+static inline int64_t start_at(const CsrIndices *csr, int64_t row) {
+  return index_at(csr->starts, csr->indexing & STAG_CSR_STARTS_INT64, csr->indexing, row);
+}
+
+static inline int64_t column_at(const CsrIndices *csr, int64_t entry) {
+  return index_at(csr->columns, csr->indexing & STAG_CSR_COLUMNS_INT64, csr->indexing, entry);
+}
+
+static const char *value_at(const stag_tensor *tensor, int64_t entry) {
+  return (const char *)tensor->data + ((size_t)entry * element_size(tensor->type));
+}
+
+static int64_t local_rows(const stag_tensor *tensor) {
+  return tensor->layout->mine[1].count > 0 ? tensor->layout->mine[0].count : 0;
+}
+
+// The positions in the arrays of some local rows.
+static Range positions_of(const stag_tensor *tensor, Range rows) {
+  if (range_length(rows) == 0)
+    return (Range){0, 0};
+  return (Range){start_at(&tensor->csr, rows.lo), start_at(&tensor->csr, rows.hi)};
+}
+
+static Range all_positions(const stag_tensor *tensor) {
+  return positions_of(tensor, (Range){0, local_rows(tensor)});
+}
+
+bool csr_check(Request *request, const stag_layout *layout, int indexing) {
+  if (indexing & ~(STAG_CSR_INT64 | STAG_CSR_FROM_ONE))
+    return request_object(request, "%d is no combination of STAG_CSR_ constants", indexing);
+  if (layout->rank != 2)
+    return request_object(request, "CSR arrays hold a matrix, and the layout has %d mode%s",
+                          layout->rank, layout->rank == 1 ? "" : "s");
+  const Comb *mine = layout->mine;
+  bool none = mine[0].count == 0 || mine[1].count == 0;
+  return (!layout->cyclic && (none || mine[1].count == layout->shape[1])) ||
+         request_object(request, "CSR arrays need a layout that gives each rank a range of whole "
+                                 "rows");
+}
+
+stag_status stag_tensor_wrap_csr(stag_context *context, const stag_layout *layout, stag_type type,
+                                 int indexing, const void *starts, const void *columns,
+                                 const void *values, stag_tensor **out) {
+  Request request = {.context = context, .function = __func__};
+  if (tensor_begin_making(&request, out) != STAG_OK)
+    return STAG_USAGE;
+  if (layout_check(&request, layout) && csr_check(&request, layout, indexing) && !starts &&
+      layout->mine[0].count > 0)
+    request_object(&request, "the starts are NULL");
+  stag_tensor *tensor = tensor_wrap(&request, layout, type);
+  if (tensor) {
+    tensor->sparse = true;
+    tensor->csr = (CsrIndices){indexing, starts, columns};
+    tensor->data = values;
+    *out = tensor;
+  }
+  return request_end(&request);
+}
+
+static bool survey_starts(Request *request, const char *name, const stag_tensor *tensor) {
+  int from = (tensor->csr.indexing & STAG_CSR_FROM_ONE) != 0;
+  int64_t rows = local_rows(tensor);
+  for (int64_t row = 0, before = 0; rows > 0 && row <= rows; before = start_at(&tensor->csr, row++))
+    if (start_at(&tensor->csr, row) < before)
+      return request_object(request, "start %" PRId64 " of %s is %" PRId64 ", less than %" PRId64,
+                            row + from, name, start_at(&tensor->csr, row) + from, before + from);
+  return range_length(all_positions(tensor)) == 0 || (tensor->csr.columns && tensor->data) ||
+         request_object(request, "the columns or the values of %s are NULL", name);
+}
+
+static bool has_zeros(const stag_tensor *tensor, Range entries) {
+  bool zeros = false;
+  if (tensor->type == STAG_DOUBLE)
+    for (int64_t e = entries.lo; e < entries.hi; e++)
+      zeros |= ((const double *)tensor->data)[e] == 0;
+  else
+    for (int64_t e = entries.lo; e < entries.hi; e++)
+      zeros |= element_is_zero(tensor->type, value_at(tensor, e));
+  return zeros;
+}
+
+bool csr_survey(Request *request, const char *name, Source *source) {
+  const stag_tensor *tensor = source->tensor;
+  const CsrIndices csr = tensor->csr;
+  if (!survey_starts(request, name, tensor))
+    return false;
+  int from = (csr.indexing & STAG_CSR_FROM_ONE) != 0;
+  int64_t width = tensor->shape[1];
+  bool rising = true;
+  for (int64_t row = 0; row < local_rows(tensor); row++) {
+    int64_t before = -1;
+    for (int64_t e = start_at(&csr, row), end = start_at(&csr, row + 1); e < end; e++) {
+      int64_t column = column_at(&csr, e);
+      if (column < 0 || column >= width)
+        return request_object(
+            request, "local row %" PRId64 " of %s has column %" PRId64 ", outside %d..%" PRId64,
+            row + from, name, (int64_t)((uint64_t)column + from), from, width - 1 + from);
+      rising &= column > before;
+      before = column;
+    }
+  }
+  Range entries = all_positions(tensor);
+  source->tidy = rising && (range_length(entries) == 0 ||
+                            (elements_are_usable(tensor->type, value_at(tensor, entries.lo),
+                                                 range_length(entries)) &&
+                             !has_zeros(tensor, entries)));
+  return true;
+}
+
+uint64_t csr_digest(const stag_tensor *tensor) {
+  Range entries = all_positions(tensor);
+  uint64_t sum = strided_digest(tensor->type, 1, &entries,
+                                &(Strided){(char *)tensor->data, &(int64_t){1}, NULL, NULL});
+  for (int64_t row = 1; row <= local_rows(tensor); row++)
+    sum += random_mix((uint64_t)(start_at(&tensor->csr, row) - entries.lo), ~(uint64_t)row);
+  for (int64_t e = entries.lo; e < entries.hi; e++)
+    sum += random_mix(~(uint64_t)column_at(&tensor->csr, e), (uint64_t)(e - entries.lo));
+  return sum;
+}
+
+typedef struct {
+  Source source;
+  Range rows; ///< Local ones.
+  Buffer *to;
+} Building;
+
+static bool build_tidy(const Building *building) {
+  const stag_tensor *tensor = building->source.tensor;
+  Range rows = building->rows;
+  int64_t *lengths = malloc((size_t)range_length(rows) * sizeof *lengths);
+  for (int64_t row = rows.lo; lengths && row < rows.hi; row++)
+    lengths[row - rows.lo] = range_length(positions_of(tensor, (Range){row, row + 1}));
+  bool shaped = lengths && packed_shape_matrix(building->to, lengths);
+  free(lengths);
+  if (!shaped)
+    return false;
+  stag_level_data levels[2];
+  void *values = (void *)packed_view(building->to, levels).values;
+  Range entries = positions_of(tensor, rows);
+  uint32_t *coordinates = (uint32_t *)levels[1].coordinates;
+  for (int64_t e = entries.lo; e < entries.hi; e++)
+    coordinates[e - entries.lo] = (uint32_t)column_at(&tensor->csr, e);
+  memcpy(values, value_at(tensor, entries.lo),
+         (size_t)range_length(entries) * building->to->element_bytes);
+  return true;
+}
+
+static bool build_untidy(const Building *building) {
+  const stag_tensor *tensor = building->source.tensor;
+  Buffer *to = building->to;
+  Entries keys = keys_new(to->type, to->format);
+  if (!keys_grow(&keys, range_length(positions_of(tensor, building->rows))))
+    return false;
+  for (int64_t row = building->rows.lo; row < building->rows.hi; row++)
+    for (int64_t e = start_at(&tensor->csr, row); e < start_at(&tensor->csr, row + 1); e++) {
+      stag_scalar value = {.cd = 0};
+      if (to->type == STAG_BOOLEAN)
+        value.b = *value_at(tensor, e) != 0;
+      else
+        memcpy(&value, value_at(tensor, e), to->element_bytes);
+      int64_t index[] = {to->box[0].lo + row - building->rows.lo, column_at(&tensor->csr, e)};
+      keys_push(&keys, to->format, index, &value);
+    }
+  return packed_build_from(to, &keys, REPEATS_ADD);
+}
+
+static bool build(const Job *job, int part, Worker *worker, Failure *failure) {
+  (void)part;
+  (void)worker;
+  const Building *building = job->payload;
+  return (building->source.tidy ? build_tidy(building) : build_untidy(building)) ||
+         failure_no_memory(failure);
+}
+
+static Buffer *lend_rows(stag_context *context, const Source *source, const Range *box) {
+  static const JobType BUILD = {.name = "convert", .run = build};
+  const stag_tensor *tensor = source->tensor;
+  Range rows = comb_local(&tensor->layout->mine[0], box[0]);
+  int64_t count = range_length(positions_of(tensor, rows));
+  Buffer *buffer = buffer_new(&context->pool, tensor->type, 2, box, &CSR_FORMAT);
+  int64_t bytes = count * (int64_t)(buffer->element_bytes + sizeof(uint32_t));
+  context->session->copied_bytes += bytes;
+  Job *job = job_new_work(&BUILD, sizeof(Building));
+  *(Building *)job->payload = (Building){*source, rows, buffer};
+  job->seconds = (double)count * BUILD_ENTRY_SECONDS;
+  job_use(job, buffer, true);
+  context_add(context, job);
+  return buffer;
+}
+
+// Where every rank has all rows, each lends a share of about as many entries.
+static void cut_by_entries(stag_context *context, const stag_tensor *tensor, Version *version) {
+  Range entries = all_positions(tensor);
+  int64_t shares = convert_shares(
+      context, (double)range_length(entries) * (double)(element_size(tensor->type) + sizeof(int)));
+  CutList rows = cut_list_start(&context->arena, version->box[0]);
+  CutList columns = cut_list_start(&context->arena, version->box[1]);
+  for (int64_t share = 1, row = 0; share < shares; share++) {
+    while (start_at(&tensor->csr, row) < range_part(entries, share, shares).lo)
+      row++;
+    cut_list_add(&rows, row);
+  }
+  version_cut(version, (Cuts[]){cut_list_finish(&rows), cut_list_finish(&columns)});
+}
+
+Version *csr_lend(stag_context *context, const Source *source) {
+  const stag_tensor *tensor = source->tensor;
+  const stag_layout *layout = tensor->layout;
+  stag_slot kind = {.name = "in CSR arrays", .type = tensor->type, .rank = 2, .format = &CSR_FORMAT};
+  if (!convert_check_shape(context, &kind, tensor->shape))
+    return NULL;
+  Version *version = version_new(&kind, tensor->shape);
+  if (box_is_empty(2, version->box)) {
+    version_fill(context, version, (stag_scalar){.cd = 0});
+    return version;
+  }
+  const int64_t *counts = NULL;
+  if (layout->whole) {
+    cut_by_entries(context, tensor, version);
+  } else {
+    version_cut(version, layout->cuts);
+    counts = session_gather(context, &(int64_t){range_length(all_positions(tensor))}, sizeof *counts);
+  }
+  for (int64_t b = 0; b < version->block_count; b++) {
+    Range box[2];
+    version_block_box(version, b, box);
+    int owner = counts ? layout->owners[b] : (int)b;
+    int64_t count = counts ? counts[owner] : range_length(positions_of(tensor, box[0]));
+    if (count == 0)
+      version_add_block(context, version, b, NO_RANK);
+    else
+      version_lend_block(context, version, b, owner,
+                         owner == context->rank ? lend_rows(context, source, box) : NULL);
+    version->blocks[b]->entries = (double)count;
+  }
+  version_seal(version);
+  return version;
+}

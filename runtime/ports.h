@@ -1,0 +1,20 @@
+// Where inputs come from and outputs go, if not files: an application's memory.
+#pragma once
+
+#include "ir/task/layout.h"
+#include "runtime/program.h"
+
+/// A tensor that the program asks for.
+typedef struct {
+  int port;
+  int member, members; ///< For a network: which of how many.
+  const stag_slot *slot;
+  const int64_t *expected; ///< As for stag_input().
+} Intake;
+
+/// Each plans statements of its own.
+typedef struct {
+  /// Sets `out`, which starts as NULL, to a reference. It may do so even if it fails.
+  stag_status (*input)(stag_context *context, const Intake *intake, Version **out);
+  stag_status (*output)(stag_context *context, int port, const stag_item *item);
+} Ports;
