@@ -97,7 +97,6 @@ def test_help_and_version():
         ("prog.tsl --emit=openacc --cpu=x86-64", "--cpu does not go with OpenACC"),
         ("prog.tsl --emit=mlir --after=frontend", "no pass is named 'frontend' for this stage"),
         ("interpret --target=cuda prog.tsl", "does not go with interpret"),
-        ("prog.tsl --library -o libprog.so", "not supported yet"),
         ("interpret network.json", "cannot be interpreted"),
         ("run --ranks=2 prog.tsl", "options follow its file"),
         ("run -o prog prog.tsl", "-o does not go with"),
