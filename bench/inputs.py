@@ -60,6 +60,10 @@ def product(rng: Generator, scale: float, m: int, p: int, n: int) -> Inputs:
     return {"A": rng.normal(size=(m, p)), "B": rng.normal(size=(p, n)) / np.sqrt(p)}
 
 
+def tall(rng: Generator, scale: float, m: int, n: int) -> Inputs:
+    return {"A": rng.normal(size=(extent(m, scale), n))}
+
+
 def batched(rng: Generator, scale: float, b: int, m: int, n: int) -> Inputs:
     b = extent(b, scale)
     rotations = np.linalg.qr(rng.normal(size=(b, n, n))).Q  # So that no number of steps overflows.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import inputs
-from workloads import DENSE, SPARSE, Workload, product_cost
+from workloads import DENSE, SPARSE, Workload, gram_cost, product_cost
 
 TABLE = {workload.name: workload for workload in DENSE + SPARSE}
 
@@ -12,6 +12,7 @@ DISTRIBUTED = ("dask", "scalapack")
 
 PRODUCT = Workload("product", inputs.product, 1, ("numpy", "torch"), product_cost)
 BATCHED = Workload("batched", inputs.batched, 1, ("numpy", "torch"), product_cost)
+GRAM = Workload("gram", inputs.tall, 1, ("numpy", "torch"), gram_cost)
 OBLONG_MIN_PLUS = replace(
     TABLE["min_plus"],
     edits={
@@ -50,6 +51,8 @@ SHAPES = [
     reshaped(PRODUCT, "product_thirty_rows", 5, m=30, p=3000, n=3000),
     reshaped(PRODUCT, "product_one_column", 20, m=3000, p=3000, n=1),
     reshaped(PRODUCT, "product_three_columns", 15, m=3000, p=3000, n=3),
+    reshaped(GRAM, "gram_tall", 3, m=20_000, n=300),
+    reshaped(GRAM, "gram_narrow", 8, m=500_000, n=20),
     reshaped(BATCHED, "batched_large", 5, b=32, m=200, n=200),
     reshaped(BATCHED, "batched_ragged", 8, b=2000, m=33, n=29),
     reshaped(BATCHED, "batched_tiny", 8, b=200_000, m=3, n=3),

@@ -68,6 +68,10 @@ def product_cost(x: Inputs) -> Cost:
     return Cost(2 * a.size * b.shape[-1], a.nbytes + b.nbytes + result_bytes)
 
 
+def gram_cost(x: Inputs) -> Cost:
+    return Cost(x["A"].size * (x["A"].shape[1] + 1), x["A"].nbytes)
+
+
 def min_plus_cost(x: Inputs) -> Cost:
     return product_cost(x)._replace(fused=False)
 

@@ -28,6 +28,14 @@ def product(A: Array, B: Array) -> Steps:
         yield c
 
 
+def gram(A: Array) -> Steps:
+    x, c = A.copy(), np.empty((A.shape[1],) * 2)
+    while True:
+        np.matmul(x.T, x, out=c)
+        x[0, 0] = np.tanh(c[0, 1])
+        yield c
+
+
 batched = matmul
 
 

@@ -41,6 +41,14 @@ def product(A: Array, B: Array) -> Steps:
         yield c
 
 
+def gram(A: Array) -> Steps:
+    x = torch.tensor(A)
+    while True:
+        c = x.T @ x
+        x[0, 0] = torch.tanh(c[0, 1])
+        yield c
+
+
 def batched(A: Array, B: Array) -> Steps:
     x, spare, b = torch.tensor(A), torch.tensor(A), torch.from_numpy(B)
     while True:

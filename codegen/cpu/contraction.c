@@ -12,6 +12,7 @@
 #include "codegen/cpu/degenerate.h"
 #include "codegen/cpu/hazard.h"
 #include "codegen/cpu/pack.h"
+#include "codegen/cpu/symmetry.h"
 #include "codegen/cpu/tile.h"
 #include "support/statement.h"
 
@@ -49,6 +50,7 @@ typedef struct {
   int width;        ///< Of a full tile.
   TileSet tiles[2]; ///< By whether quick.
   Blocking size;
+  MlirValue is_symmetric; ///< Null if it cannot be.
 
   Position origin; ///< Of the current batch.
   Span rows, columns, depth;
@@ -305,6 +307,16 @@ static void prefetch_sliver(const Blocks *s, const TileCall *call) {
   mlir_end(b, rows, NO_VALUES);
 }
 
+/// Of the block's columns, the first that a sliver needs.
+static MlirValue first_column(const Blocks *s, Range rows) {
+  Builder *b = s->b;
+  if (!s->is_symmetric.ptr)
+    return number(s, 0);
+  MlirValue diagonal = mlir_sub(b, mlir_add(b, s->rows.start, rows.first), s->columns.start);
+  diagonal = mlir_both(b, mlir_max(b, diagonal, number(s, 0)), number(s, -s->width));
+  return mlir_select(b, s->is_symmetric, diagonal, number(s, 0));
+}
+
 static void run_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
   Builder *b = s->b;
   Panel packed = packed_sliver(s, chunk_start, rows.first);
@@ -321,7 +333,7 @@ static void run_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
       .ahead = s->size.right_ahead};
   if (!s->c->packs_across)
     prefetch_sliver(s, &call);
-  Scope loop = mlir_while_below(b, number(s, 0), s->columns.count);
+  Scope loop = mlir_while_below(b, first_column(s, rows), s->columns.count);
   mlir_end(b, loop, VALUES(mlir_add(b, loop.index, run_tiles(s, rows, call, loop.index))));
 }
 
@@ -362,6 +374,11 @@ static void run_product(Blocks *s) {
   mlir_end(b, columns.loop, NO_VALUES);
   mlir_end(b, depth.loop, NO_VALUES);
   mlir_end(b, rows.loop, NO_VALUES);
+  if (s->is_symmetric.ptr) {
+    Scope branch = mlir_if(b, s->is_symmetric, NO_TYPES);
+    symmetry_mirror(c, s->origin);
+    mlir_end(b, branch, NO_VALUES);
+  }
 }
 
 static void run_batches(Blocks *s, int level, Position origin) {
@@ -397,6 +414,7 @@ void contraction_build(Lowering *lowering, const Contraction *c, MlirValue scrat
   int count = degenerate_batch(c, start, branches);
   count += degenerate_column(c, lowering->cpu, start, &branches[count]);
   s.size = blocking_choose(c, lowering->cpu->tiling);
+  s.is_symmetric = symmetry_test(c, start);
   run_batches(&s, 0, position_origin(c->nest));
   while (count > 0)
     mlir_end(s.b, branches[--count], NO_VALUES);

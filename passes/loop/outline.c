@@ -262,6 +262,21 @@ static bool try_edges(Outliner outliner, const Band *band, IrBlock *out) {
   return true;
 }
 
+static bool try_triangle(Outliner outliner, const Band *band, IrBlock *out) {
+  IrModule *module = outliner.module;
+  Triangle triangle;
+  if (outliner.slow_path || module->for_accelerator || !reshape_triangle(band, &triangle))
+    return false;
+  const IrStmt *loop = band->loops[0];
+  IrBlock rectangle = outline_block(outliner, &triangle.rectangle, &band->live_inside);
+  remark_loop(module, loop, "a triangle, tiled strip by strip if it is large");
+  IrBlock fringe = outline_quietly(outliner, &triangle.fringe, &band->live_inside);
+  make_if(module, triangle.strip, loop->span, triangle.cuts, rectangle, (IrBlock){0});
+  block_append(module, triangle.strip, &fringe);
+  block_append(module, out, &triangle.host);
+  return true;
+}
+
 static bool try_reshaping(Outliner outliner, const Band *band, IrBlock *out) {
   static bool (*const reshapings[])(const Band *, IrBlock *) = {
       reshape_unswitch, reshape_distribute, reshape_expand, reshape_isolate_round,
@@ -276,7 +291,8 @@ static bool try_reshaping(Outliner outliner, const Band *band, IrBlock *out) {
       return true;
     }
   }
-  if (try_segments(outliner, band, out) || try_edges(outliner, band, out))
+  if (try_segments(outliner, band, out) || try_edges(outliner, band, out) ||
+      try_triangle(outliner, band, out))
     return true;
   ++*outliner.reshapings;
   return false;

@@ -14,6 +14,9 @@
 static const double STRIP_BYTES = 192 << 10;
 static const double STRIP_OVER_SHARED = 2;
 static const double LARGEST_STRIP_BYTES = 12 << 20;
+// A few long rows gain only by being read again from the last cache, which they must not crowd.
+static const double LARGEST_THIN_STRIP_BYTES = 4 << 20;
+static const double THIN_ROWS = 16;
 static const double STREAMED_OVER_SHARED = 4;
 
 enum { ROWS_PER_THREAD = 4, WIDE_ROW_UNIT = 48, NARROW_ROW_UNIT = 8, STRIP_ALIGNMENT = 320 };
@@ -348,7 +351,8 @@ static int64_t choose_rows(const Machine *machine, const Statement *whole, const
   bool few_rows = length < (double)ROWS_PER_THREAD * machine->ranks * machine->threads;
   if (whole->on_device && machine->ranks == 1 && machine->block == 0)
     return (int64_t)fmin(length, fmax(1, STRIP_BYTES / row_bytes));
-  if (!whole->cuttable || bytes > LARGEST_STRIP_BYTES || streamed < STREAMED_OVER_SHARED * shared ||
+  double largest = bytes < THIN_ROWS * row_bytes ? LARGEST_THIN_STRIP_BYTES : LARGEST_STRIP_BYTES;
+  if (!whole->cuttable || bytes > largest || streamed < STREAMED_OVER_SHARED * shared ||
       (few_rows && streamed > STRIP_BYTES))
     return 0;
   int64_t rows = (int64_t)fmin(length, bytes / row_bytes);

@@ -10,6 +10,7 @@
 #include <string.h>
 
 static const double SMALLEST_PART_BYTES = 256 * 1024;
+static const double RUN_BYTES = 64; // What starting a run costs: a cache line.
 static const double SPARSE_ENTRY_SECONDS = 20e-9;
 
 void move_share(const stag_context *context, Job *job, double bytes) {
@@ -61,19 +62,30 @@ typedef struct {
   int count;
 } Assembly;
 
-static bool assemble(const Job *job, int part, Worker *worker, Failure *failure) {
-  (void)worker;
-  (void)failure;
-  const Assembly *assembly = job->payload;
+static void assemble_part(const Assembly *assembly, int part, int parts) {
   for (const Piece *piece = assembly->pieces; piece < assembly->pieces + assembly->count; piece++) {
     Range region[STAG_MAX_RANK];
-    if (!move_part(assembly->to->rank, piece->region, part, job->parts, region))
+    if (!move_part(assembly->to->rank, piece->region, part, parts, region))
       continue;
     if (piece->from)
       buffer_copy(assembly->to, piece->from, region);
     else
       buffer_fill(assembly->to, region, piece->fill);
   }
+}
+
+// The sides of a rim share cache lines, so a few pieces take turns, some rows at a time.
+static bool assemble(const Job *job, int part, Worker *worker, Failure *failure) {
+  enum { TURN_ROWS = 1024, MOST_TURNS = 1024 };
+  (void)worker;
+  (void)failure;
+  const Assembly *assembly = job->payload;
+  const Buffer *to = assembly->to;
+  int turns = 1;
+  if (to->rank > 1 && assembly->count > 1 && assembly->count <= 2 * to->rank)
+    turns += (int)min64(MOST_TURNS, range_length(to->box[0]) / job->parts / TURN_ROWS);
+  for (int turn = 0; turn < turns; turn++)
+    assemble_part(assembly, (part * turns) + turn, job->parts * turns);
   return true;
 }
 
@@ -110,9 +122,10 @@ static Job *assembly_job(stag_context *context, Buffer *to, const Piece *pieces,
   Assembly *assembly = job->payload;
   *assembly = (Assembly){to, arena_copy(&job->arena, pieces, (size_t)count, sizeof *pieces), count};
   job_use(job, to, true);
+  double runs = 0;
   for (Piece *piece = assembly->pieces; piece < assembly->pieces + count; piece++) {
     piece->region = arena_copy(&job->arena, piece->region, (size_t)to->rank, sizeof(Range));
-
+    runs += box_measure(buffer_first_run_mode(to, piece->region), piece->region);
     if (piece->from)
       job_use(job, piece->from, false);
   }
@@ -121,7 +134,7 @@ static Job *assembly_job(stag_context *context, Buffer *to, const Piece *pieces,
   if (to->format)
     job->seconds = entries * SPARSE_ENTRY_SECONDS;
   else if (!on_device)
-    move_share(context, job, entries * (double)to->element_bytes);
+    move_share(context, job, (entries * (double)to->element_bytes) + (runs * RUN_BYTES));
   return job;
 }
 

@@ -136,6 +136,60 @@ def test_batches_of_any_shape(stag, rng, element):
         assert_same(result["D"], 2 * (a @ b))
 
 
+@pytest.mark.parametrize("cpu", CPUS[:2])
+def test_a_matrix_times_itself(stag, rng, cpu):
+    """Only some of these are symmetric, though both sides start at the same entry."""
+    program = stag(
+        """
+        input A: tensor*(m,n);
+        var C = A.t @ A; var D = A @ A.t; var r = min(m, n);
+        var E = tensor*(r,r) 0.0; var F = tensor*(m,m) 0.0; var G = tensor*(m,m) inf;
+        for i = 0, r-1 do for j = 0, r-1 do for k = 0, r-1 do E[i,j] += A[i,k] * A[k,j];
+        for i = 0, m-1 do for j = 0, m-1 do for k = 0, n-1 do F[i,j] += A[i,k] - A[j,k];
+        for i = 0, m-1 do for j = 0, m-1 do for k = 0, n-1 do
+          G[i,j] = min(G[i,j], A[i,k] + A[j,k]);
+        output C, D, E, F, G;""",
+        f"--cpu={cpu}",
+    )
+    for m, n in [(3, 70), (70, 70), (9, 700), (301, 259)]:
+        a, r = integers(rng, "Double", m, n), min(m, n)
+        for layout in (ONE_CALL, "--threads=2"):
+            result = program.run(layout, A=a)
+            assert_same(result["C"], a.T @ a)
+            assert_same(result["D"], a @ a.T)
+            assert_same(result["E"], a[:r, :r] @ a[:r, :r])
+            assert_same(result["F"], a.sum(1)[:, None] - a.sum(1))
+            assert_same(result["G"], np.array([(row + a).min(1) for row in a]))
+
+
+TRIANGLES = {
+    "for i = 0, n-1 do for j = 0, i do for k = 0, n-1 do": lambda i, j, k, n: j <= i,
+    "for i = 0, n-1 do for j = 0, n-1 do for k = i+1, n-1 do": lambda i, j, k, n: k > i,
+    "for j = n-1, 0, -1 do for i = 0, n-1 do for k = 0, n-61-j do": (
+        lambda i, j, k, n: k <= n - 61 - j
+    ),
+    "for i = 0, n-1 do for k = 2, n-1 do for j = n-1, n+58-k, -1 do": (
+        lambda i, j, k, n: (k >= 2) & (j >= n + 58 - k)
+    ),
+}
+
+
+def test_triangles(stag, rng):
+    nests = [
+        f"var C{number} = tensor*(n,n) 1.0; {loops} C{number}[i,j] += A[i,k] * B[k,j];"
+        f" output C{number};"
+        for number, loops in enumerate(TRIANGLES)
+    ]
+    program = stag("input A: tensor*(n,n); input B: tensor*(n,n);\n" + "\n".join(nests))
+    assert program.explain().count("a triangle") == len(TRIANGLES)
+    for n, layout in [(0, ""), (70, ""), (203, "--threads=2"), (240, "--ranks=2 --block=100")]:
+        a, b = integers(rng, "Double", n, n), integers(rng, "Double", n, n)
+        result = program.run(layout, A=a, B=b)
+        for number, inside in enumerate(TRIANGLES.values()):
+            mask = np.broadcast_to(inside(*np.ogrid[:n, :n, :n], n), (n, n, n))
+            assert_same(result[f"C{number}"], 1 + np.einsum("ijk,ik,kj->ij", mask, a, b))
+
+
 def test_convolution(stag, rng):
     program = stag("""
         input X: tensor*[Float](c,h,w); input F: tensor*[Float](o,c,r,r);

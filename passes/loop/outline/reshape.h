@@ -37,3 +37,13 @@ typedef struct {
 } Edges;
 
 bool reshape_edges(const Band *band, Edges *edges);
+
+/// A triangular reduction cut into strips, each of them a rectangle and a fringe.
+typedef struct {
+  IrBlock host;       ///< Loops over the strips.
+  IrBlock *strip;     ///< That loop's body, to which the two bands are still to be added.
+  const IrExpr *cuts; ///< Unless this holds there is one strip, which is all fringe.
+  IrBlock rectangle, fringe;
+} Triangle;
+
+bool reshape_triangle(const Band *band, Triangle *triangle);

@@ -1,0 +1,63 @@
+#include "codegen/cpu/symmetry.h"
+
+#include "codegen/cpu/span.h"
+
+enum {
+  SHALLOWEST = 64, ///< Below this, an entry is computed sooner than copied.
+  MIRROR_TILE = 16,
+};
+
+static bool is_commutative(const Contraction *c) {
+  const Node *value = c->output->value[0];
+  const Node *left = c->left.planes[0];
+  const Node *right = c->right.planes[0];
+  return !c->output->value[1] && value->kind == NODE_OPERATION && is_combiner(value->op) &&
+         ((value->operands[0] == left && value->operands[1] == right) ||
+          (value->operands[0] == right && value->operands[1] == left));
+}
+
+static MlirValue and_equal(Builder *b, MlirValue all, MlirValue x, MlirValue y) {
+  return mlir_both(b, all, mlir_compare(b, "eq", x, y));
+}
+
+MlirValue symmetry_test(const Contraction *c, MlirValue start) {
+  Builder *b = c->nest->builder;
+  const Stream *left = side_stream(c, &c->left);
+  const Stream *right = side_stream(c, &c->right);
+  if (!left || !right || c->rows.count > 1 || c->columns.count > 1 || !is_commutative(c))
+    return (MlirValue){NULL};
+  int row = c->rows.axes[0];
+  int column = c->columns.axes[0];
+  MlirType word = mlir_integer_type(b, 64);
+  MlirValue all = mlir_compare(b, "sge", group_size(c->nest, &c->depth), mlir_index(b, SHALLOWEST));
+  all = mlir_both(b, all, memory_exists(b, start));
+  all = and_equal(b, all, mlir_cast(b, "llvm.ptrtoint", left->base, word),
+                  mlir_cast(b, "llvm.ptrtoint", right->base, word));
+  all = and_equal(b, all, c->nest->extents[row], c->nest->extents[column]);
+  for (int axis = 0; axis < c->nest->axis_count; axis++)
+    if (axis != column)
+      all = and_equal(b, all, stream_stride(b, left, axis),
+                      stream_stride(b, right, axis == row ? column : axis));
+  return all;
+}
+
+static MlirValue entry_at(const Contraction *c, Position origin, MlirValue row, MlirValue column) {
+  Position position = position_move(c->nest, origin, c->rows.axes[0], row);
+  return position_move(c->nest, position, c->columns.axes[0], column)[c->output->stream];
+}
+
+void symmetry_mirror(const Contraction *c, Position origin) {
+  Builder *b = c->nest->builder;
+  const Stream *result = output_stream(c->nest, c->output);
+  MlirValue one = mlir_index(b, 1);
+  MlirValue size = c->nest->extents[c->rows.axes[0]];
+  Tiles band = mlir_tiles(b, size, mlir_index(b, MIRROR_TILE));
+  Scope down = mlir_for(b, band.start, size, one, NO_VALUES);
+  MlirValue end = mlir_min(b, down.index, mlir_add(b, band.start, band.count));
+  Scope across = mlir_for(b, band.start, end, one, NO_VALUES);
+  Element entry = stream_load(b, result, entry_at(c, origin, across.index, down.index), ONE_LANE);
+  stream_store(b, result, entry_at(c, origin, down.index, across.index), ONE_LANE, entry);
+  mlir_end(b, across, NO_VALUES);
+  mlir_end(b, down, NO_VALUES);
+  mlir_end(b, band.loop, NO_VALUES);
+}
