@@ -5,6 +5,7 @@
 
 enum {
   SMALL_BYTES = 32 << 10, ///< A side that spans no more is as quick to read where it lies.
+  THIN_BYTES = 256,       ///< So is one with rows no longer than this, in a small result.
   SKINNY_TILES = 3,       ///< When a sliver meets so few...
   SKINNY_DEPTHS = 4,      ///< ...blocks are this much deeper.
   FEW_SLIVERS = 2,        ///< For so few, the right side is read where it lies...
@@ -125,18 +126,35 @@ static void choose_columns_and_rows(Chooser *s, const Tiling *tiling) {
       balance(s, chosen->row_total, round_down(s, limit, c->tile_rows), c->tile_rows);
 }
 
+/// Whether a block of the depth is compact, and meets so few tiles that packing would not pay.
+static MlirValue is_thin(const Chooser *s, const Stream *stream) {
+  return mlir_both(s->b, is_skinny(s),
+                   at_most(s, depth_stride(s, stream), THIN_BYTES / s->c->element_bytes));
+}
+
 static void choose_left(Chooser *s) {
-  const Stream *left = side_unpacked(s->c, &s->c->left);
-  s->chosen.packs_left = truth(s, true);
-  s->chosen.fetches_left = truth(s, false);
-  // A sliver that is contiguous along the depth is already as the tile wants it.
-  if (left && (left->unit_axes & s->c->depth.set)) {
-    s->chosen.packs_left =
-        mlir_compare(s->b, "sgt", s->chosen.column_total, s->chosen.column_block);
-    s->chosen.fetches_left = mlir_both(s->b, is_skinny(s), is_short_row(s, s->chosen.depth_total));
-  } else if (left) {
-    s->chosen.packs_left = negation(s, spans_little(s, left));
+  Builder *b = s->b;
+  const Contraction *c = s->c;
+  Blocking *chosen = &s->chosen;
+  const Stream *left = side_unpacked(c, &c->left);
+  chosen->packs_left = truth(s, true);
+  chosen->fetches_left = truth(s, false);
+  chosen->sliver_rows = number(s, c->tile_rows);
+  if (!left)
+    return;
+  if (!(left->unit_axes & c->depth.set)) {
+    chosen->packs_left = negation(s, mlir_either(b, spans_little(s, left), is_thin(s, left)));
+    return;
   }
+  // A sliver that is contiguous along the depth is already as the tile wants it.
+  chosen->packs_left = mlir_compare(b, "sgt", chosen->column_total, chosen->column_block);
+  MlirValue stacks = mlir_both(b, is_skinny(s), is_short_row(s, chosen->depth_total));
+  stacks = mlir_both(b, stacks, negation(s, chosen->packs_left));
+  chosen->sliver_rows = mlir_select(b, stacks, number(s, (int64_t)STACKED_SLIVERS * c->tile_rows),
+                                    chosen->sliver_rows);
+  MlirValue is_compact = mlir_compare(b, "ule", stream_stride(b, left, c->rows.axes[0]),
+                                      mlir_add(b, chosen->depth_total, chosen->depth_total));
+  chosen->fetches_left = mlir_both(b, stacks, is_compact);
 }
 
 static void choose_right(Chooser *s) {
@@ -147,12 +165,15 @@ static void choose_right(Chooser *s) {
   chosen->packs_right = truth(s, true);
   chosen->fetches_right = truth(s, false);
   chosen->right_ahead = number(s, 0);
-  chosen->sliver_rows = number(s, c->tile_rows);
   if (!right)
     return;
   MlirValue small = spans_little(s, right);
   // Only packing finds the hazards, and without that the tiles are exact and twice as slow.
-  MlirValue stays = c->checks_hazards ? has_few_rows(s) : mlir_either(b, small, has_few_rows(s));
+  MlirValue stays = has_few_rows(s);
+  if (!c->checks_hazards) {
+    MlirValue one_stack = at_most(s, chosen->row_total, (int64_t)STACKED_SLIVERS * c->tile_rows);
+    stays = mlir_either(b, mlir_either(b, stays, small), mlir_both(b, one_stack, is_thin(s, right)));
+  }
   chosen->packs_right = negation(s, stays);
   chosen->fetches_right = mlir_both(b, stays, negation(s, mlir_either(b, small, is_skinny(s))));
   MlirValue stride = depth_stride(s, right);
@@ -163,7 +184,7 @@ static void choose_right(Chooser *s) {
     return;
   // Short tiles in turn beat a tall one with idle rows, if the processor can overlap them.
   MlirValue overlap =
-      mlir_both(b, stays, at_most(s, chosen->depth_block, (int64_t)2 * SHALLOW_DEPTH));
+      mlir_both(b, has_few_rows(s), at_most(s, chosen->depth_block, (int64_t)2 * SHALLOW_DEPTH));
   if (!c->checks_hazards)
     overlap = mlir_both(b, overlap, at_most(s, chosen->row_total, c->tile_rows - SHORT_TILE_ROWS));
   chosen->sliver_rows = mlir_select(b, overlap, number(s, SHORT_TILE_ROWS), chosen->sliver_rows);

@@ -4,13 +4,15 @@
 
 #include "codegen/cpu/contraction.h"
 
+enum { STACKED_SLIVERS = 8 };
+
 typedef struct {
   MlirValue row_total, column_total, depth_total;
   MlirValue row_block, column_block, depth_block;
-  MlirValue sliver_rows; ///< Those of a tile, or of a short one.
+  MlirValue sliver_rows; ///< Those of a tile, of a short one, or of a stack.
   MlirValue pitch;       ///< What a row of the packed left side takes up.
   MlirValue packs_left, packs_right;
-  MlirValue fetches_left; ///< Its rows are too short for the hardware, and meet too few tiles.
+  MlirValue fetches_left; ///< Its rows are short and adjacent, and run in stacks.
   /// A right side that is read where it lies may be prefetched, so many elements ahead.
   MlirValue fetches_right, right_ahead;
   /// A ragged last vector of columns moves back until it is whole, and overlaps the one before.

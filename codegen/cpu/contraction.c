@@ -5,7 +5,8 @@
 //       for each chunk of rows: pack the left side, on the first block of columns only
 //         for each sliver of rows: run a row of tiles
 //
-// So the result is walked along its rows, as the prefetcher likes.
+// So the result is walked along its rows, as the prefetcher likes. One that is only a few tiles
+// wide takes a stack of slivers at a time instead, to spread the cost of each call.
 #include "codegen/cpu/contraction.h"
 
 #include "codegen/cpu/blocking.h"
@@ -20,8 +21,8 @@
 
 /// Offsets in the scratch memory.
 enum {
-  EDGE_AT = 0, ///< A copy of a tile of the result that is cut short or not contiguous.
-  EDGE_BYTES = 8 << 10,
+  EDGE_AT = 0, ///< A copy of tiles of the result that are cut short or not contiguous.
+  EDGE_BYTES = STACKED_SLIVERS * (8 << 10),
   LEFT_HAZARDS_AT = EDGE_AT + EDGE_BYTES,
   RIGHT_HAZARDS_AT = LEFT_HAZARDS_AT + 64,
   ROW_TABLE_AT = RIGHT_HAZARDS_AT + 64,
@@ -107,16 +108,15 @@ static MlirValue packed_left(const Blocks *s, MlirValue chunk_start, MlirValue r
   return mlir_mul(b, mlir_select(b, kept, row, mlir_sub(b, row, chunk_start)), s->size.pitch);
 }
 
-static void pack_left(const Blocks *s, Tiles chunk) {
+static void pack_left(const Blocks *s, Range rows) {
   const Contraction *c = s->c;
-  Range rows = {&s->rows, chunk.start, chunk.count};
   Packing packing = {.side = &c->left,
                      .origin = s->origin,
                      .lines = rows,
                      .lanes = whole(s, &s->depth),
                      .vector_width = c->lanes,
                      .data = scratch_at(s, LEFT_AT),
-                     .start = packed_left(s, chunk.start, chunk.start),
+                     .start = packed_left(s, rows.first, rows.first),
                      .line_stride = s->size.pitch,
                      .plane_bytes = LEFT_PLANE_BYTES,
                      .hazards = scratch_at(s, LEFT_HAZARDS_AT)};
@@ -179,18 +179,18 @@ static void copy_edge(const Blocks *s, MlirValue is_needed, Range rows, Range co
   Builder *b = s->b;
   const Stream *result = output_stream(s->nest, s->c->output);
   Stream edge = {.base = scratch_at(s, EDGE_AT), .type = result->type, .parts = result->parts};
-  Scope down = mlir_count(b, mlir_select(b, is_needed, rows.count, number(s, 0)));
-  Position row = span_move(rows.span, s->origin, mlir_add(b, rows.first, down.index));
-  Scope across = mlir_count(b, columns.count);
+  Scope across = mlir_count(b, mlir_select(b, is_needed, columns.count, number(s, 0)));
+  Position column = span_move(columns.span, s->origin, mlir_add(b, columns.first, across.index));
+  Scope down = mlir_count(b, rows.count);
   MlirValue there =
-      span_move(columns.span, row, mlir_add(b, columns.first, across.index))[s->c->output->stream];
+      span_move(rows.span, column, mlir_add(b, rows.first, down.index))[s->c->output->stream];
   MlirValue here = mlir_add(b, mlir_mul(b, down.index, number(s, s->width)), across.index);
   if (back)
     stream_store(b, result, there, ONE_LANE, stream_load(b, &edge, here, ONE_LANE));
   else
     stream_store(b, &edge, here, ONE_LANE, stream_load(b, result, there, ONE_LANE));
-  mlir_end(b, across, NO_VALUES);
   mlir_end(b, down, NO_VALUES);
+  mlir_end(b, across, NO_VALUES);
 }
 
 static void call_by_shape(const Blocks *s, TileSet set, MlirValue wide, const TileCall *call) {
@@ -232,6 +232,31 @@ static MlirValue regular_columns(const Blocks *s, Range rows, MlirValue column) 
                      number(s, 0));
 }
 
+/// Memory that the hardware would fetch too late: the right side where it is read in place, or the
+/// short rows of the left in a stack.
+static Fetch choose_fetch(const Blocks *s, const TileCall *call, Range rows, MlirValue column) {
+  Builder *b = s->b;
+  const Contraction *c = s->c;
+  MlirType type = plane_type(b, c->right.planes[0]);
+  MlirValue bytes = number(s, type_bytes(type));
+  MlirValue fetches = mlir_both(b, s->size.fetches_right, at_most(s, rows.first, 0));
+  Fetch right = {
+      memory_at(b, call->right.data, type, mlir_add(b, call->right.start, s->size.right_ahead)),
+      mlir_select(b, fetches, s->depth.count, number(s, 0)), mlir_mul(b, call->right.along, bytes),
+      mlir_mul(b, call->right.across, bytes)};
+  if (c->packs_across)
+    return right;
+  type = plane_type(b, c->left.planes[0]);
+  MlirValue sliver = mlir_mul(b, call->left_step, number(s, type_bytes(type)));
+  MlirValue piece = number(s, CACHE_LINE_BYTES * (int64_t)tile_fetched_lines(c));
+  MlirValue ahead = mlir_add(b, call->left.start, mlir_add(b, call->left_step, call->left_step));
+  fetches = mlir_both(b, s->size.fetches_left, at_most(s, column, 0));
+  return (Fetch){mlir_select(b, fetches, memory_at(b, call->left.data, type, ahead), right.data),
+                 mlir_select(b, fetches, mlir_quotient_up(b, sliver, piece), right.count),
+                 mlir_select(b, fetches, piece, right.along),
+                 mlir_select(b, fetches, sliver, right.step)};
+}
+
 /// Runs as many tiles from `column` on as one call can, and returns how many columns they cover.
 static MlirValue run_tiles(const Blocks *s, Range rows, TileCall call, MlirValue column) {
   Builder *b = s->b;
@@ -246,15 +271,22 @@ static MlirValue run_tiles(const Blocks *s, Range rows, TileCall call, MlirValue
   call.right_shift = mlir_select(b, s->size.packs_right, number(s, 0), call.shift);
   MlirValue on_edge = mlir_compare(b, "ne", lacking, call.shift);
   MlirValue tiles = mlir_select(b, wide, quotient(s, regular, number(s, s->width)), number(s, 1));
-  tiles = mlir_max(b, tiles, number(s, 1));
+  MlirValue slivers = quotient(s, rows.count, number(s, c->tile_rows));
+  MlirValue stacked = mlir_compare(b, "sgt", slivers, number(s, 1));
+  tiles = mlir_select(b, stacked, number(s, 1), mlir_max(b, tiles, number(s, 1)));
 
   Position corner = span_move(&s->columns, span_move(rows.span, s->origin, rows.first), column);
-  call.tiles = tiles;
+  call.tiles = mlir_select(b, stacked, slivers, tiles);
   call.right = right_panel(s, column);
   call.result = mlir_select(b, on_edge, scratch_at(s, EDGE_AT),
                             stream_pointer(b, result, corner[c->output->stream]));
   call.result_stride = mlir_select(b, on_edge, number(s, s->width),
                                    stream_stride(b, result, group_inner_axis(&c->rows)));
+  MlirValue height = number(s, c->tile_rows);
+  call.left_step = mlir_select(b, stacked, mlir_mul(b, height, call.left.across), number(s, 0));
+  call.right.across = mlir_select(b, stacked, number(s, 0), call.right.across);
+  call.result_step = mlir_select(b, stacked, mlir_mul(b, height, call.result_stride), width);
+  call.fetch = choose_fetch(s, &call, rows, column);
   Range columns = {&s->columns, column, mlir_min(b, remaining, width)};
   copy_edge(s, unless(s, on_edge, memory_exists(b, call.start)), rows, columns, false);
   call_tiles(s, wide, &call);
@@ -292,21 +324,6 @@ static Panel next_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
   return next;
 }
 
-/// Each tile prefetches one row of the next sliver, which is not enough where there are few tiles.
-static void prefetch_sliver(const Blocks *s, const TileCall *call) {
-  Builder *b = s->b;
-  MlirType type = plane_type(b, s->c->left.planes[0]);
-  Scope rows =
-      mlir_for(b, number(s, 1), mlir_select(b, s->size.fetches_left, call->rows, number(s, 0)),
-               number(s, 1), NO_VALUES);
-  MlirValue row =
-      memory_at(b, call->upcoming, type, mlir_mul(b, rows.index, call->upcoming_stride));
-  Tiles line = mlir_tiles(b, call->depth, number(s, CACHE_LINE_BYTES / type_bytes(type)));
-  memory_prefetch(b, memory_at(b, row, type, line.start));
-  mlir_end(b, line.loop, NO_VALUES);
-  mlir_end(b, rows, NO_VALUES);
-}
-
 /// Of the block's columns, the first that a sliver needs.
 static MlirValue first_column(const Blocks *s, Range rows) {
   Builder *b = s->b;
@@ -321,41 +338,48 @@ static void run_sliver(const Blocks *s, MlirValue chunk_start, Range rows) {
   Builder *b = s->b;
   Panel packed = packed_sliver(s, chunk_start, rows.first);
   Panel next = next_sliver(s, chunk_start, rows);
-  MlirValue fetches = mlir_both(b, s->size.fetches_right, at_most(s, rows.first, 0));
   TileCall call = {
-      .rows = rows.count,
+      .rows = mlir_min(b, rows.count, number(s, s->c->tile_rows)),
       .depth = s->depth.count,
       .left = choose_panel(s, &s->c->left, packed, s->size.packs_left, rows.first),
       .start = mlir_select(b, at_most(s, s->depth.start, 0), s->start, memory_nowhere(b)),
       .upcoming = memory_at(b, next.data, plane_type(b, s->c->left.planes[0]), next.start),
-      .upcoming_stride = next.across,
-      .fetched_steps = mlir_select(b, fetches, s->depth.count, number(s, 0)),
-      .ahead = s->size.right_ahead};
-  if (!s->c->packs_across)
-    prefetch_sliver(s, &call);
+      .upcoming_stride = next.across};
   Scope loop = mlir_while_below(b, first_column(s, rows), s->columns.count);
   mlir_end(b, loop, VALUES(mlir_add(b, loop.index, run_tiles(s, rows, call, loop.index))));
+}
+
+/// Whole slivers up to a chunk's worth, or else the rows that are left.
+static MlirValue chunk_rows(const Blocks *s, MlirValue first) {
+  Builder *b = s->b;
+  MlirValue left = mlir_sub(b, s->rows.count, first);
+  MlirValue height = number(s, s->c->tile_rows);
+  if (s->c->packs_across)
+    return mlir_min(b, left, mlir_mul(b, height, number(s, CHUNK_BYTES / s->c->element_bytes)));
+  MlirValue whole_rows = mlir_mul(b, quotient(s, left, height), height);
+  return mlir_min(b, mlir_select(b, at_most(s, whole_rows, 0), left, whole_rows),
+                  s->size.sliver_rows);
 }
 
 static void run_block(Blocks *s) {
   Builder *b = s->b;
   const Contraction *c = s->c;
   pack_right(s);
-  int slivers = s->c->packs_across ? CHUNK_BYTES / c->element_bytes : 1;
-  Tiles chunk = mlir_tiles(b, s->rows.count, mlir_mul(b, number(s, slivers), s->size.sliver_rows));
+  Scope loop = mlir_while_below(b, number(s, 0), s->rows.count);
+  Range chunk = {&s->rows, loop.index, chunk_rows(s, loop.index)};
   Scope branch =
       mlir_if(b, mlir_both(b, s->size.packs_left, at_most(s, s->columns.start, 0)), NO_TYPES);
   pack_left(s, chunk);
   mlir_end(b, branch, NO_VALUES);
-  if (slivers == 1) {
-    run_sliver(s, chunk.start, (Range){&s->rows, chunk.start, chunk.count});
-  } else {
+  if (c->packs_across) {
     Tiles sliver = mlir_tiles(b, chunk.count, number(s, c->tile_rows));
-    run_sliver(s, chunk.start,
-               (Range){&s->rows, mlir_add(b, chunk.start, sliver.start), sliver.count});
+    run_sliver(s, chunk.first,
+               (Range){&s->rows, mlir_add(b, chunk.first, sliver.start), sliver.count});
     mlir_end(b, sliver.loop, NO_VALUES);
+  } else {
+    run_sliver(s, chunk.first, chunk);
   }
-  mlir_end(b, chunk.loop, NO_VALUES);
+  mlir_end(b, loop, VALUES(mlir_add(b, chunk.first, chunk.count)));
 }
 
 static void run_product(Blocks *s) {
@@ -410,9 +434,10 @@ void contraction_build(Lowering *lowering, const Contraction *c, MlirValue scrat
   if (c->tile_rows > SHORT_TILE_ROWS)
     s.tiles[false].low =
         tile_define(lowering, c, (TileShape){SHORT_TILE_ROWS, c->tile_vectors, false});
-  Scope branches[2];
+  Scope branches[3];
   int count = degenerate_batch(c, start, branches);
-  count += degenerate_column(c, lowering->cpu, start, &branches[count]);
+  count += degenerate_vector(c, &c->right, lowering->cpu, start, &branches[count]);
+  count += degenerate_vector(c, &c->left, lowering->cpu, start, &branches[count]);
   s.size = blocking_choose(c, lowering->cpu->tiling);
   s.is_symmetric = symmetry_test(c, start);
   run_batches(&s, 0, position_origin(c->nest));

@@ -8,27 +8,27 @@ enum {
   TINY_POINTS = 128,   ///< Up to here, padding a product costs more than computing it.
 };
 
-/// The axis of the stream's next mode after the one that holds `column`, if that one is its last.
-static int axis_beside(const Stream *stream, AxisSet column) {
-  for (int axis = 0; (stream->unit_axes & column) && axis < STAG_MAX_RANK; axis++)
+/// The axis of the stream's next mode after the one that holds `lone`, if that one is its last.
+static int axis_beside(const Stream *stream, int lone) {
+  for (int axis = 0; (stream->unit_axes & AXIS(lone)) && axis < STAG_MAX_RANK; axis++)
     if ((stream->axes & AXIS(axis)) && stream->depth[axis] == 1)
       return axis;
   return NO_AXIS;
 }
 
-/// The nest for one column, in which whatever had contiguous columns is contiguous down the column.
-/// Sets `applies` to whether the box and its operands are like that.
-static Nest without_columns(const Contraction *c, MlirValue *applies) {
+/// The nest for one point of the axis `lone`. What was contiguous along that is so along the next
+/// mode. Sets `applies` to whether the box and its operands are like that.
+static Nest without_axis(const Contraction *c, int lone, MlirValue *applies) {
   Builder *b = c->nest->builder;
   Nest nest = *c->nest;
   nest.streams = arena_copy(&b->arena, nest.streams, nest.stream_count, sizeof *nest.streams);
   MlirValue one = mlir_index(b, 1);
-  *applies = mlir_compare(b, "eq", nest.extents[c->columns.axes[0]], one);
-  nest.extents[c->columns.axes[0]] = one;
+  *applies = mlir_compare(b, "eq", nest.extents[lone], one);
+  nest.extents[lone] = one;
   for (Stream *stream = nest.streams; stream < nest.streams + nest.stream_count; stream++) {
-    int axis = axis_beside(stream, c->columns.set);
-    stream->axes &= ~c->columns.set;
-    stream->unit_axes &= ~c->columns.set;
+    int axis = axis_beside(stream, lone);
+    stream->axes &= ~AXIS(lone);
+    stream->unit_axes &= ~AXIS(lone);
     if (axis == NO_AXIS)
       continue;
     *applies = mlir_both(b, *applies, mlir_compare(b, "eq", stream->stride[axis], one));
@@ -51,21 +51,31 @@ static void fill_result(const Nest *nest, AxisSet axes, Position position, Eleme
   mlir_end(nest->builder, loop, NO_VALUES);
 }
 
-bool degenerate_column(const Contraction *c, const Cpu *cpu, MlirValue start, Scope *branch) {
-  Builder *b = c->nest->builder;
-  if (c->rows.count > 1 || c->columns.count > 1)
-    return false;
-  // A sweep would compute the right side again for every row.
-  for (int p = 0; p < c->right.count && !c->packs_across; p++)
-    if (c->right.planes[p]->kind != NODE_STREAM)
+static bool is_only_read(const Side *side) {
+  for (int p = 0; p < side->count; p++)
+    if (side->planes[p]->kind != NODE_STREAM)
       return false;
+  return true;
+}
+
+bool degenerate_vector(const Contraction *c, const Side *side, const Cpu *cpu, MlirValue start,
+                       Scope *branch) {
+  Builder *b = c->nest->builder;
+  bool is_column = side == &c->right;
+  // A transposed matrix times a column would otherwise be all packing. Any other sweep must beat
+  // the tiles, which compute each of the vector's entries only once.
+  bool always = is_column && c->packs_across;
+  if (c->rows.count > 1 || c->columns.count > 1 || (!always && !is_only_read(side)))
+    return false;
+  // The short tile is as good for a row times contiguous columns.
+  if (!is_column && !nest_is_transposed(c->nest, c->columns.axes[0], group_inner_axis(&c->depth)))
+    return false;
   MlirValue applies;
-  Nest nest = without_columns(c, &applies);
+  Nest nest = without_axis(c, is_column ? c->columns.axes[0] : c->rows.axes[0], &applies);
   SweepPlan plan;
   if (!sweep_plan(&nest, cpu, &plan))
     return false;
-  // A transposed matrix would otherwise be all packing, however short its rows.
-  if (!c->packs_across)
+  if (!always)
     applies = mlir_both(
         b, applies,
         mlir_compare(b, "sge", nest.extents[plan.vector_axis], mlir_index(b, SHORTEST_SWEEP)));

@@ -6,9 +6,9 @@
 
 #include "codegen/cpu/contraction.h"
 
-/// One column runs as a sweep, like any product of a matrix and a vector.
-bool degenerate_column(const Contraction *contraction, const Cpu *cpu, MlirValue start,
-                       Scope *branch);
+/// Where `side` is one row or one column, runs a sweep, as for any product with a vector.
+bool degenerate_vector(const Contraction *contraction, const Side *side, const Cpu *cpu,
+                       MlirValue start, Scope *branch);
 
 /// A batch of tiny products, narrower than a vector, runs as scalar loops.
 bool degenerate_batch(const Contraction *contraction, MlirValue start, Scope *branch);

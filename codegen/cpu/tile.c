@@ -44,7 +44,7 @@ static Types argument_types(const Contraction *c) {
     ARENA_PUSH(&b->arena, types, count, mlir_index_type(b));
   const size_t pointers[] = {offsetof(TileCall, left.data), offsetof(TileCall, right.data),
                              offsetof(TileCall, result), offsetof(TileCall, start),
-                             offsetof(TileCall, upcoming)};
+                             offsetof(TileCall, upcoming), offsetof(TileCall, fetch.data)};
   for (size_t k = 0; k < sizeof pointers / sizeof *pointers; k++)
     types[pointers[k] / sizeof(MlirValue)] = mlir_type(b, "!llvm.ptr");
   for (int k = 0; k < c->constant_count; k++)
@@ -168,6 +168,7 @@ static Values build_stretch(const Tile *tile, MlirValue number, Stretch stretch,
   Builder *b = tile->b;
   const TileCall *call = &tile->call;
   MlirValue right_start = mlir_add(b, call->right.start, mlir_mul(b, number, call->right.across));
+  MlirValue left_start = mlir_add(b, call->left.start, mlir_mul(b, number, call->left_step));
   MlirValue row = mlir_min(b, number, tile->rows[tile->height - 1]);
   MlirType type = plane_type(b, tile->c.left.planes[0]);
   MlirValue upcoming = memory_at(b, call->upcoming, type, mlir_mul(b, row, call->upcoming_stride));
@@ -175,7 +176,7 @@ static Values build_stretch(const Tile *tile, MlirValue number, Stretch stretch,
   Scope loop = mlir_for(b, stretch.from, stretch.to, mlir_index(b, stretch.unroll), initial);
   MlirValue passed = mlir_mul(b, loop.index, stretch.left_along);
   memory_prefetch(b, memory_at(b, upcoming, type, passed));
-  MlirValue left = mlir_add(b, call->left.start, passed);
+  MlirValue left = mlir_add(b, left_start, passed);
   MlirValue right = mlir_add(b, right_start, mlir_mul(b, loop.index, stretch.right_along));
   Values sums = loop.carried;
   for (int k = 0; k < stretch.unroll; k++) {
@@ -246,7 +247,7 @@ static Stream result_stream(const Tile *tile) {
 
 static MlirValue result_offset(const Tile *tile, MlirValue number, int row, MlirValue column) {
   Builder *b = tile->b;
-  MlirValue first = mlir_mul(b, number, mlir_index(b, (int64_t)tile->vectors * tile->c.lanes));
+  MlirValue first = mlir_mul(b, number, tile->call.result_step);
   MlirValue start = mlir_add(b, mlir_mul(b, tile->rows[row], tile->call.result_stride), first);
   return mlir_add(b, start, column);
 }
@@ -261,18 +262,20 @@ static void prefetch_result(const Tile *tile, MlirValue number) {
           b, stream_pointer(b, &result, result_offset(tile, number, row, mlir_index(b, column))));
 }
 
-static void prefetch_right(const Tile *tile, MlirValue number) {
+int tile_fetched_lines(const Contraction *c) {
+  int bytes = c->tile_vectors * c->lanes * type_bytes(c->right.planes[0]->type);
+  return (bytes + CACHE_LINE_BYTES - 1) / CACHE_LINE_BYTES;
+}
+
+static void prefetch_pieces(const Tile *tile, MlirValue number) {
   Builder *b = tile->b;
-  const TileCall *call = &tile->call;
-  MlirType type = plane_type(b, tile->c.right.planes[0]);
-  MlirValue first = mlir_add(b, call->right.start, mlir_mul(b, number, call->right.across));
-  first = mlir_add(b, first, call->ahead);
-  Scope loop = mlir_count(b, call->fetched_steps);
-  MlirValue line = memory_at(b, call->right.data, type,
-                             mlir_add(b, first, mlir_mul(b, loop.index, call->right.along)));
-  for (int byte = 0; byte < tile->vectors * tile->c.lanes * type_bytes(type);
-       byte += CACHE_LINE_BYTES)
-    memory_prefetch(b, memory_at_byte(b, line, byte));
+  const Fetch *fetch = &tile->call.fetch;
+  MlirValue first = mlir_mul(b, number, fetch->step);
+  Scope loop = mlir_count(b, fetch->count);
+  MlirValue piece = memory_at(b, fetch->data, mlir_integer_type(b, 8),
+                              mlir_add(b, first, mlir_mul(b, loop.index, fetch->along)));
+  for (int line = 0; line < tile_fetched_lines(&tile->c); line++)
+    memory_prefetch(b, memory_at_byte(b, piece, (int64_t)line * CACHE_LINE_BYTES));
   mlir_end(b, loop, NO_VALUES);
 }
 
@@ -320,7 +323,7 @@ static void finish_tile(const Tile *tile, MlirValue number, Values sums, bool fr
 
 static void build_tile(const Tile *tile, MlirValue number) {
   Builder *b = tile->b;
-  prefetch_right(tile, number);
+  prefetch_pieces(tile, number);
   prefetch_result(tile, number);
   Values sums = accumulate(tile, number);
   Scope branch = mlir_if(b, memory_exists(b, tile->call.start), NO_TYPES);

@@ -15,20 +15,26 @@ typedef struct {
   MlirValue along;  ///< To the next step of the depth.
 } Panel;
 
-/// A row of tiles. Columns are contiguous, and all of each tile's are read and written.
+/// What each tile prefetches: `count` pieces as long as a row of a tile of the right side.
+typedef struct {
+  MlirValue data, count;
+  MlirValue along, step; ///< In bytes: to the next piece, and to the next tile's first.
+} Fetch;
+
+/// A row of tiles, or a stack of them. Columns are contiguous, and all of each tile's are read and written.
 typedef struct {
   MlirValue rows; ///< From one to the tile's.
   MlirValue tiles, depth;
   Panel left, right;
   MlirValue result, result_stride;
+  MlirValue left_step, result_step; ///< To the next tile.
   /// How many columns back the last vector lies, in the result and in the right side. Not 0 only
-  /// for a single tile, which then leaves alone the columns before its first.
+  /// for a single column of tiles, which then leaves alone the columns before its first.
   MlirValue shift, right_shift;
   MlirValue start; ///< Null, or points to the value that stands for the result's old entries.
   /// The left side of the next call, of which each tile prefetches one row.
   MlirValue upcoming, upcoming_stride;
-  /// Each tile prefetches so many of its steps of the right side, `ahead` elements further on.
-  MlirValue fetched_steps, ahead;
+  Fetch fetch;
 } TileCall;
 
 enum { SHORT_TILE_ROWS = 2 };
@@ -37,6 +43,9 @@ typedef struct {
   int rows, vectors;
   bool quick; ///< See hazard.h.
 } TileShape;
+
+/// The cache lines in each piece of a Fetch.
+int tile_fetched_lines(const Contraction *contraction);
 
 /// Adds a function to the module, and returns its name.
 const char *tile_define(Lowering *lowering, const Contraction *contraction, TileShape shape);
