@@ -75,6 +75,7 @@ bool degenerate_vector(const Contraction *c, const Side *side, const Cpu *cpu, M
   SweepPlan plan;
   if (!sweep_plan(&nest, cpu, &plan))
     return false;
+  plan.wide_lanes = plan.lanes; // Memory binds, and every contraction pays to compile this.
   if (!always)
     applies = mlir_both(
         b, applies,
