@@ -7,6 +7,7 @@ from statistics import median
 
 from contenders import HERE, Layout, Setting, output_of, run_program
 from large import large_loops
+from recovery import recovery_costs
 from report import spread
 from workloads import PROGRAMS
 
@@ -59,4 +60,5 @@ OVERHEADS = {
     "startup": start_times,
     "small_steps": small_steps,
     "large_loops": large_loops,
+    "recovery": recovery_costs,
 }
