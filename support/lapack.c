@@ -12,7 +12,8 @@
 #include <string.h>
 
 // LAPACKE's real and complex routines differ only in what their pointers point to.
-typedef int Gesv(int layout, int n, int columns, void *a, int lda, void *pivots, void *b, int ldb);
+typedef int Getrf(int layout, int m, int n, void *a, int lda, int *pivots);
+typedef int Trtri(int layout, char triangle, char diagonal, int n, void *a, int lda);
 typedef int Potrf(int layout, char triangle, int n, void *a, int lda);
 typedef int Geqrf(int layout, int m, int n, void *a, int lda, void *tau);
 typedef int Orgqr(int layout, int m, int n, int k, void *a, int lda, const void *tau);
@@ -25,9 +26,24 @@ typedef void Setter(int value);
 #define GEMM(Factor)                                                                               \
   void (*)(int layout, int turn_a, int turn_b, int m, int n, int k, Factor alpha, const void *a,   \
            int lda, const void *b, int ldb, Factor beta, void *c, int ldc)
+#define TRSM(Factor)                                                                               \
+  void (*)(int layout, int side, int triangle, int turn, int diagonal, int m, int n, Factor alpha, \
+           const void *a, int lda, void *b, int ldb)
 
-enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, NOT_TRANSPOSED = 111, NO_WORK_MEMORY = -1010 };
-enum { COPY_ROWS = 32, MOST_PANELS = 4 };
+enum { ROW_MAJOR = 101, COLUMN_MAJOR = 102, NOT_TRANSPOSED = 111, TRANSPOSED = 112 };
+enum { UPPER = 121, LOWER = 122, OWN_DIAGONAL = 131, UNIT_DIAGONAL = 132, ON_RIGHT = 142 };
+enum { NO_WORK_MEMORY = -1010, COPY_ROWS = 32, MOST_PANELS = 4 };
+
+/// Right-hand sides are solved for in batches of this many entries, or as many as the matrix has.
+enum { BATCH_ENTRIES = 16 << 10 };
+
+/// For so many right-hand sides to each row of so small a matrix, its triangles are inverted, since
+/// OpenBLAS multiplies by a small triangle several times as fast as it divides.
+enum { MANY_SIDES = 16, SMALL_ORDER = 128 };
+
+/// In multiply-adds. OpenBLAS's threads spin for some 30 ms after their work, on the workers'
+/// cores.
+static const double LEAST_THREADED_WORK = 3e7;
 
 /// An entry this close to a vector's largest may fix its phase. Taking the largest itself would
 /// leave ties to rounding, and a round fraction would be hit by round data.
@@ -267,16 +283,78 @@ static bool succeeded(const Job *job, int info, const char *meaning) {
   return info == 0 || problem_set(job->problem, "%s: LAPACK refused argument %d", name, -info);
 }
 
+/// Copies between `count` entries of a matrix, from `at` on, and the top of a panel's column.
+static void transfer_run(const Panel *panel, int column, const Matrix *matrix, int64_t at,
+                         int count, Direction direction) {
+  size_t size = element_size(matrix->type);
+  if (matrix->type == STAG_DOUBLE || matrix->type == STAG_COMPLEX) {
+    char *inside = (char *)panel->data + ((size_t)column * (size_t)panel->rows * size);
+    char *outside = (char *)matrix->data + ((size_t)at * size);
+    memcpy(direction == INTO_PANEL ? inside : outside, direction == INTO_PANEL ? outside : inside,
+           (size_t)count * size);
+    return;
+  }
+  for (int k = 0; k < count; k++)
+    if (direction == INTO_PANEL)
+      panel_set(panel, k, column, matrix_get(matrix, at + k));
+    else
+      matrix_set(matrix, at + k, panel_get(panel, k, column));
+}
+
+/// Divides the first `count` rows of `b` by the transpose of one triangle of `lu`, or with trmm
+/// multiplies them.
+static void divide(void *trsm, const Panel *lu, int triangle, const Panel *b, int count) {
+  int diagonal = triangle == LOWER ? UNIT_DIAGONAL : OWN_DIAGONAL;
+  double complex complex_one = 1;
+#define DIVIDE(Factor, one)                                                                        \
+  ((TRSM(Factor))trsm)(COLUMN_MAJOR, ON_RIGHT, triangle, TRANSPOSED, diagonal, count, lu->rows,    \
+                       one, lu->data, lu->rows, b->data, b->rows)
+  if (lu->is_complex)
+    DIVIDE(const void *, &complex_one);
+  else
+    DIVIDE(double, 1);
+#undef DIVIDE
+}
+
+// A row of the right-hand sides is a column of the panel, so that nothing is transposed.
 static bool run_solve(Job *job, const Panel *a, const Matrix *right, const Matrix *solution) {
-  Gesv *gesv = (Gesv *)find(job, "LAPACKE_dgesv", "LAPACKE_zgesv");
-  const Panel *b = panel_from(job, right);
-  const Panel *pivots = panel_new(job, a->rows, 1, false);
-  if (!gesv || !b || !pivots)
-    return false;
+  Getrf *getrf = (Getrf *)find(job, "LAPACKE_dgetrf", "LAPACKE_zgetrf");
+  Trtri *trtri = (Trtri *)find(job, "LAPACKE_dtrtri", "LAPACKE_ztrtri");
   int n = a->rows;
-  int info = gesv(COLUMN_MAJOR, n, b->columns, a->data, n, pivots->data, b->data, n);
-  transfer(b, solution, INTO_MATRIX);
-  return succeeded(job, info, "the matrix is singular");
+  int64_t sides = right->shape[1];
+  bool inverts = n <= SMALL_ORDER && sides / n >= MANY_SIDES;
+  void *trsm =
+      inverts ? find(job, "cblas_dtrmm", "cblas_ztrmm") : find(job, "cblas_dtrsm", "cblas_ztrsm");
+  int batch = n > BATCH_ENTRIES / n ? n : BATCH_ENTRIES / n;
+  const Panel *b = panel_new(job, sides < batch ? sides : batch, n, job->is_complex);
+  const Panel *places = panel_new(job, n, 1, false);
+  if (!getrf || !trtri || !trsm || !b || !places)
+    return false;
+  int *pivots = (int *)places->data;
+  int *order = pivots + n;
+  if (!succeeded(job, getrf(COLUMN_MAJOR, n, n, a->data, n, pivots), "the matrix is singular"))
+    return false;
+  if (inverts) { // Neither can fail, as no pivot is zero.
+    trtri(COLUMN_MAJOR, 'L', 'U', n, a->data, n);
+    trtri(COLUMN_MAJOR, 'U', 'N', n, a->data, n);
+  }
+  for (int k = 0; k < n; k++)
+    order[k] = k;
+  for (int k = 0; k < n; k++) {
+    int moved = order[k];
+    order[k] = order[pivots[k] - 1];
+    order[pivots[k] - 1] = moved;
+  }
+  for (int64_t first = 0; first < sides; first += batch) {
+    int count = (int)(sides - first < batch ? sides - first : batch);
+    for (int k = 0; k < n; k++)
+      transfer_run(b, k, right, (order[k] * sides) + first, count, INTO_PANEL);
+    divide(trsm, a, LOWER, b, count);
+    divide(trsm, a, UPPER, b, count);
+    for (int k = 0; k < n; k++)
+      transfer_run(b, k, solution, (k * sides) + first, count, INTO_MATRIX);
+  }
+  return true;
 }
 
 static bool run_cholesky(Job *job, const Panel *a, const Matrix *lower) {
@@ -385,7 +463,12 @@ bool lapack_run(stag_routine routine, const Matrix *inputs, Matrix *results, int
                 Problem *problem) {
   if (inputs[0].shape[0] == 0 || inputs[0].shape[1] == 0)
     return true; // The results are empty too.
-  void *library = open_library(threads, problem);
+  double rows = (double)inputs[0].shape[0];
+  double columns = (double)inputs[0].shape[1];
+  bool is_small = rows * columns * fmin(rows, columns) < LEAST_THREADED_WORK &&
+                  (routine != STAG_SOLVE || rows <= SMALL_ORDER ||
+                   rows * rows * (double)inputs[1].shape[1] < LEAST_THREADED_WORK);
+  void *library = open_library(is_small ? 1 : threads, problem);
   if (!library)
     return false;
   Job job = {routine, library, element_is_complex(inputs[0].type), .problem = problem};

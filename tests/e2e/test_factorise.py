@@ -43,6 +43,16 @@ def test_square(stag, rng, type_, n):
 
 
 @pytest.mark.parametrize("type_", TYPES)
+@pytest.mark.parametrize(("n", "sides"), [(9, 0), (9, 20), (33, 1200), (130, 300)])
+def test_solve_with_pivots_and_batches_of_sides(stag, rng, type_, n, sides):
+    program = stag(f"""
+        input A: tensor*[{type_}](n,n); input B: tensor*[{type_}](n,k);
+        var X = solve(A, B); output X;""")
+    a, b = sample(rng, type_, n, n), sample(rng, type_, n, sides)
+    assert_close(program.interpret(A=a, B=b)["X"], np.linalg.solve(a, b))
+
+
+@pytest.mark.parametrize("type_", TYPES)
 @pytest.mark.parametrize("shape", [(40, 7), (7, 40), (0, 3), (3, 0)])
 def test_rectangular(stag, rng, type_, shape):
     program = stag(f"""
