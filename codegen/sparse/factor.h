@@ -17,10 +17,12 @@ typedef struct {
   int start;
   FactorSet factors; ///< Those that have their place in the tensor by the next stage's start.
   Axes axes;         ///< The free axes on which the sum depends.
+  Axes batch_axes;   ///< Those of its factors, if it adds outer products in batches; or else none.
 } Stage;
 
 typedef struct {
   Route route; ///< The driver's steps alone.
+  int settled; ///< After how many of them the target's place in the driver's modes is known.
   int target;  ///< An access.
   IrFactors factors;
   int ready[IR_MAX_FACTORS]; ///< For each factor: how many steps it waits for.

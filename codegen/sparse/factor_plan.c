@@ -108,6 +108,22 @@ static void cut_stages(Arena *arena, Factoring *plan, int settled) {
   }
 }
 
+/// A stage takes batches if a loop adds outer products to the same entries, round after round. The
+/// slots of an array of many axes would crowd the scratch memory, and so shorten its tiles.
+static void choose_batches(Factoring *plan) {
+  enum { MOST_AXES = 2 };
+  for (int s = plan->summed ? 1 : 0; s + 1 < plan->stage_count; s++) {
+    Stage *stage = &plan->stages[s];
+    Axes own = 0;
+    for (int k = 0; k < plan->factors.count; k++)
+      own |= (stage->factors >> k) & 1 ? plan->axes[k] : 0;
+    Axes inner = stage[1].axes;
+    if ((own & ~inner) && (inner & ~own) && __builtin_popcountll(inner) <= MOST_AXES &&
+        __builtin_popcountll(own) <= MOST_AXES && (s > 0 || plan->settled < stage[1].start))
+      stage->batch_axes = own;
+  }
+}
+
 bool factoring_plan(Emitter *e, Factoring *plan) {
   *plan = (Factoring){0};
   const IrStmt *sum = find_sum(e);
@@ -125,7 +141,8 @@ bool factoring_plan(Emitter *e, Factoring *plan) {
   int slice = 1;
   while (plan->route.steps[slice - 1].kind != STEP_SCAN && slice < plan->route.count)
     slice++;
-  int settled = steps_for(plan, kept) > slice ? steps_for(plan, kept) : slice;
+  plan->settled = steps_for(plan, kept);
+  int settled = plan->settled > slice ? plan->settled : slice;
   if (!has_loop_from(plan, settled)) {
     if (plan->summed) // That sum must be the innermost loop, as it is in the plain route.
       return false;
@@ -141,5 +158,7 @@ bool factoring_plan(Emitter *e, Factoring *plan) {
     plan->stages++;
     plan->stage_count--;
   }
+  if (plan->in_scratch)
+    choose_batches(plan);
   return true;
 }

@@ -119,9 +119,17 @@ def test_element_types(stag, rng, element):
     program.check(stag(program.text).run(**inputs), inputs)
 
 
-def test_partial_sums_larger_than_scratch_memory(stag, rng):
+@pytest.mark.parametrize(
+    "lengths",
+    [
+        {"i": 2, "j": 3, "k": 3, "p": 2, "q": 300, "r": 290},
+        {"i": 70, "j": 64, "k": 33, "p": 2, "q": 3, "r": 4},
+    ],
+    ids=["more_than_scratch_memory", "several_batches"],
+)
+def test_large_partial_sums(stag, rng, lengths):
     program = every_mode(3)
-    inputs = program.inputs(rng, i=2, j=3, k=3, p=1, q=1100, r=1050, z=1)
+    inputs = program.inputs(rng, **lengths, z=1)
     program.check(stag(program.text).run("--threads=1", **inputs), inputs)
 
 
