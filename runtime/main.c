@@ -14,6 +14,7 @@
 #include "runtime/supervise/supervisor.h"
 #include "runtime/watch/progress.h"
 #include "runtime/watch/session.h"
+#include "runtime/watch/terminal.h"
 
 #include <signal.h>
 #include <string.h>
@@ -34,6 +35,7 @@ static void remove_draft_and_die(int signal_number) {
   const char *draft = unfinished_draft;
   if (draft)
     unlink(draft);
+  terminal_erase();
   signal(signal_number, SIG_DFL);
   raise(signal_number);
 }
@@ -187,7 +189,6 @@ static Failure supervise(const stag_program *program, const Options *options, ch
                          Role *role) {
   Failure failure = {.status = STAG_FAILED};
   int status = 0;
-  progress_offer_terminal();
   if (!transport_is_available())
     transport_open(&failure.problem);
   else

@@ -31,6 +31,7 @@ typedef struct {
 } Option;
 
 enum { MOST_RANKS = 1 << 20, MOST_SIMULATED_RANKS = 1 << 14, MOST_THREADS = 4096 };
+enum { MOST_TRACE_EVENTS = 1 << 22 };
 enum { HELP_COLUMN = 26, NAME_BYTES = 256 };
 
 static const Option OPTIONS[] = {
@@ -73,6 +74,8 @@ static const Option OPTIONS[] = {
      0},
     {"--trace", "FILE", "write what each rank, thread and GPU did, as JSON for Perfetto",
      OPTION_PATH, offsetof(Options, trace), 0},
+    {"--trace-events", "N", "how many events each rank keeps for it (default: 131072 at most)",
+     OPTION_COUNT, offsetof(Options, trace_events), MOST_TRACE_EVENTS},
     {"--profile", NULL, "print each line's time, speed, bytes and imbalance", OPTION_FLAG,
      offsetof(Options, profile), 0},
     {"--help", NULL, "show this text", OPTION_FLAG, offsetof(Options, help), 0},
@@ -355,6 +358,8 @@ bool options_parse(const stag_signature *signature, int argc, char **argv, Optio
     return problem_set(problem, "%s needs --recover", options->drill ? "--drill" : "--patience");
   if (options->checkpoint_every > 0 && !options->checkpoint)
     return problem_set(problem, "--checkpoint-every needs --checkpoint=DIR");
+  if (options->trace_events > 0 && !options->trace)
+    return problem_set(problem, "--trace-events needs --trace=FILE");
   return check_ports(signature, options, problem);
 }
 

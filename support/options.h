@@ -41,6 +41,7 @@ typedef struct {
   const char *plan;
   const char *stats;
   const char *trace;
+  int trace_events; ///< For each rank.
   bool profile;
   const char **words;  ///< For each port, the text after `name=`, or NULL.
   stag_scalar *values; ///< For each parameter that has a word, its value.

@@ -153,7 +153,7 @@ static void choose_tile(Contraction *c, const Cpu *cpu) {
   c->unrolled_steps = cpu->tiling->unrolled_steps;
   // Each accumulator takes a register for each part, and each plane one for each vector.
   bool crowded = result->parts > 1 || c->right.count > 1;
-  c->tile_vectors = cpu->tiling->tile_vectors / (crowded ? 2 : 1);
+  c->tile_vectors = (cpu->tiling->tile_vectors + crowded) / (crowded ? 2 : 1);
   c->checks_hazards = !cpu->family->has_minimum && hazards_apply(c);
   c->adds_by_fma =
       c->checks_hazards && cpu->shares_adders && node_is(c->output->value[0], "arith.addf");

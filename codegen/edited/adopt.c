@@ -92,6 +92,27 @@ static void isolate(const Adoption *a) {
   }
 }
 
+static MlirWalkResult find_unlowered(MlirOperation op, void *state) {
+  MlirComplaint *complaint = state;
+  const char *name = mlirIdentifierStr(mlirOperationGetName(op)).data;
+  if (strncmp(name, "llvm.", strlen("llvm.")) == 0 ||
+      strncmp(name, "builtin.", strlen("builtin.")) == 0)
+    return MlirWalkResultAdvance;
+  complaint->heard = true;
+  complaint->place = mlir_place(mlirOperationGetLocation(op));
+  problem_set(&complaint->problem, "no pass lowers this %s", name);
+  return MlirWalkResultInterrupt;
+}
+
+// LLVM's translation would blame only the casts around such an operation.
+static void blame_unlowered(const Codegen *codegen, MlirComplaint *complaint) {
+  MlirModule lowered = codegen_lowered(codegen, NULL, &(Problem){0});
+  if (!lowered.ptr)
+    return;
+  mlirOperationWalk(mlirModuleGetOperation(lowered), find_unlowered, complaint, MlirWalkPreOrder);
+  mlirModuleDestroy(lowered);
+}
+
 static bool lower_everything(void *state, MlirComplaint *complaint) {
   const Adoption *a = state;
   Codegen *codegen = a->codegen;
@@ -102,6 +123,8 @@ static bool lower_everything(void *state, MlirComplaint *complaint) {
   Problem problem;
   bool links = cpu_is_host_architecture(codegen->cpu);
   bool done = codegen_write(codegen, links ? CODEGEN_OBJECT : CODEGEN_ASSEMBLY, stdout, &problem);
+  if (!done)
+    blame_unlowered(codegen, complaint);
   if (done && a->gpu) {
     codegen_add_gpu(codegen, *a->gpu);
     done = codegen_write(codegen, CODEGEN_GPU_ASSEMBLY, stdout, &problem);

@@ -218,6 +218,13 @@ Launch *launch_bind(const stag_context *context, const stag_statement *statement
   return launch;
 }
 
+static bool operands_meet(const Operand *a, const Operand *b, const Range *box) {
+  Range first[STAG_MAX_RANK];
+  Range second[STAG_MAX_RANK];
+  return a->tensor == b->tensor && operand_region(a, box, first) &&
+         operand_region(b, box, second) && box_intersect(a->rank, first, second, first);
+}
+
 void launch_add_portion(const Launch *launch, const Range *box, Job *job) {
   const Statement *statement = &launch->statement;
   Portion portion = {.line = launch->line,
@@ -230,7 +237,7 @@ void launch_add_portion(const Launch *launch, const Range *box, Job *job) {
     portion.rough |= operand->drives || operand->unites;
     double counted = 0; // The shifted reads of a stencil are the same bytes.
     for (const Operand *other = statement->operands; other < operand; other++)
-      if (other->tensor == operand->tensor)
+      if (operands_meet(other, operand, box))
         counted = fmax(counted, operand_bytes(other, box));
     portion.bytes += fmax(0, operand_bytes(operand, box) - counted);
   }

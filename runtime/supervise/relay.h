@@ -11,9 +11,11 @@
 #include <stdio.h>
 
 typedef enum {
-  RELAY_STARTED = 'S', ///< Every rank heeds signals.
-  RELAY_LINE = 'L',    ///< What the program prints. Lines are numbered from 0.
-  RELAY_END = 'E',     ///< The run's outcome: how many lines it printed, its status and message.
+  RELAY_STARTED = 'S',  ///< Every rank heeds signals.
+  RELAY_LINE = 'L',     ///< What the program prints. Lines are numbered from 0.
+  RELAY_NOTE = 'N',     ///< Text for standard error.
+  RELAY_PROGRESS = 'P', ///< The progress line, which is shown only on a terminal.
+  RELAY_END = 'E',      ///< The run's outcome: how many lines it printed, its status and message.
 } RelayKind;
 
 typedef struct {

@@ -6,6 +6,7 @@
 #include "runtime/resources.h"
 #include "runtime/supervise/relay.h"
 #include "runtime/supervise/warden.h"
+#include "runtime/watch/terminal.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -27,7 +28,6 @@ static const double LEAVING_SECONDS = 3;
 static Warden warden;
 static atomic_int open_orders;
 static atomic_bool ranks_started, stop_wanted;
-static double job_began;
 
 static void give_order(unsigned char order) {
   int saved = errno;
@@ -42,17 +42,10 @@ static void end_job(void) {
     close(orders);
 }
 
-// Rank 0 draws a progress line on our terminal, once the run has taken a second.
-static void clear_terminal_line(void) {
-  static const char CLEAR[] = "\r\033[K";
-  if (seconds_now() > job_began + 1 && tcgetpgrp(STDERR_FILENO) == getpgrp())
-    (void)!write(STDERR_FILENO, CLEAR, sizeof CLEAR - 1);
-}
-
 static void end_job_and_die(int signal_number) {
   end_job();
   waitpid(warden.pid, NULL, 0);
-  clear_terminal_line();
+  terminal_erase();
   signal(signal_number, SIG_DFL);
   raise(signal_number);
 }
@@ -66,6 +59,7 @@ static void ask_to_stop(int signal_number) {
 
 static void suspend(int signal_number) {
   (void)signal_number;
+  terminal_erase();
   give_order(SIGTSTP);
   raise(SIGSTOP);
   give_order(SIGCONT);
@@ -109,8 +103,7 @@ typedef struct {
 
 static void print_bytes(const char *bytes, size_t length, void *state) {
   Hearing *hearing = state;
-  if (isatty(STDOUT_FILENO))
-    clear_terminal_line();
+  terminal_erase();
   while (length > 0 && hearing->print_error == 0) {
     ssize_t written = write(STDOUT_FILENO, bytes, length);
     if (written >= 0) {
@@ -148,11 +141,17 @@ static void hear_record(const RelayRecord *record, void *state) {
   Hearing *hearing = state;
   if (record->kind == RELAY_LINE) {
     hear_line(hearing, record);
+  } else if (record->kind == RELAY_PROGRESS) {
+    terminal_draw(record->text, record->length);
+  } else if (record->kind == RELAY_NOTE) {
+    terminal_erase();
+    fwrite(record->text, 1, record->length, stderr);
   } else if (record->kind == RELAY_STARTED && !atomic_exchange(&ranks_started, true)) {
     give_order(WARDEN_STARTED);
     if (stop_wanted)
       give_order(SIGUSR1);
   } else if (record->kind == RELAY_END && !hearing->ended) {
+    terminal_erase();
     hearing->ended = true;
     hearing->ended_at = seconds_now();
     hearing->end = *record;
@@ -236,7 +235,6 @@ static const char **list_drafts(Arena *arena, const stag_signature *signature,
 
 static int attend_launch(const WardenPlan *plan, Hearing *hearing, uint64_t token) {
   open_orders = warden.orders;
-  job_began = seconds_now();
   forward_signals(plan->saves);
   return listen_to_ranks(hearing, token);
 }
@@ -263,8 +261,7 @@ bool supervisor_run(const stag_signature *signature, const Options *options, cha
   arena_free(&arena);
   if (!started)
     return false;
-  if (!hearing.ended)
-    clear_terminal_line();
+  terminal_erase();
   bool ended = judge(&hearing, options, launcher, status, problem);
   free((void *)hearing.end.text);
   while (hearing.early) {

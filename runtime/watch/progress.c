@@ -1,28 +1,20 @@
-// A thread of its own draws the line, so the run does nothing for it but say when a round begins.
-// A launcher forwards output through pipes, late and in no order between the two streams. So the
-// first rank writes to the terminal of the process that started the launcher, and not through it.
+// A thread of its own words the line, so the run does nothing for it but say when a round begins.
+// A rank under a supervisor sends it there, along with whatever it prints, which keeps the order.
 #include "runtime/watch/progress.h"
 
-#include "runtime/report/text.h"
+#include "runtime/supervise/relay.h"
+#include "runtime/watch/terminal.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
-#include <termios.h>
-#include <unistd.h>
 
-static const char OFFER[] = "STAG_TERMINAL"; // Holds PID@HOST.
-static const char ERASE[] = "\r\033[K";
 static const double FIRST_SECONDS = 1;
 static const double TICK_SECONDS = 0.25;
 
 // The host runs up to about a thousand statements ahead of the workers.
-enum { KEPT_ROUNDS = 4096, USUAL_COLUMNS = 80, TEXT_BYTES = 256 };
+enum { KEPT_ROUNDS = 4096 };
 
 typedef struct {
   int64_t statement; ///< Its first.
@@ -31,94 +23,17 @@ typedef struct {
 
 static struct {
   stag_context *context; ///< NULL while there is no line.
-  FILE *terminal, *real_out, *log;
-  pid_t owner; ///< The process that the shell has started.
+  FILE *real_out, *log;
   pthread_t thread;
   pthread_mutex_t lock;
   pthread_cond_t stop_asked;
-  bool stopping, drawn;
+  bool stopping;
   bool mid_line; ///< The last thing printed has not ended its line.
   Mark *marks;   ///< A ring.
   int64_t mark_count;
   stag_round timed; ///< The round at which the thread first saw the present loop, and when.
   double timed_at;
 } progress = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-static void host_name(char name[HOST_NAME_MAX + 1]) {
-  memset(name, 0, HOST_NAME_MAX + 1);
-  gethostname(name, HOST_NAME_MAX);
-}
-
-void progress_offer_terminal(void) {
-  char host[HOST_NAME_MAX + 1];
-  char offer[TEXT_BYTES];
-  host_name(host);
-  snprintf(offer, sizeof offer, "%ld@%s", (long)getpid(), host);
-  if (isatty(STDERR_FILENO))
-    setenv(OFFER, offer, 1);
-  else
-    unsetenv(OFFER);
-}
-
-// The process that has offered its terminal, if it is on this machine, or else 0.
-static pid_t find_offer(void) {
-  char host[HOST_NAME_MAX + 1];
-  host_name(host);
-  const char *offer = getenv(OFFER);
-  char *end = NULL;
-  long owner = offer ? strtol(offer, &end, 10) : 0;
-  return owner > 0 && owner <= INT_MAX && *end == '@' && strcmp(end + 1, host) == 0 ? (pid_t)owner
-                                                                                    : 0;
-}
-
-typedef struct {
-  char text[64];
-} ProcPath;
-
-static ProcPath proc_path(pid_t process, const char *name) {
-  ProcPath path;
-  snprintf(path.text, sizeof path.text, "/proc/%ld/%s", (long)process, name);
-  return path;
-}
-
-static FILE *open_terminal(pid_t owner) {
-  int fd = owner == getpid() ? fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1)
-                             : open(proc_path(owner, "fd/2").text, O_WRONLY | O_NOCTTY | O_CLOEXEC);
-  // With TOSTOP, writing would stop a rank, which is never in the foreground.
-  struct termios settings;
-  bool usable = fd >= 0 && tcgetattr(fd, &settings) == 0 &&
-                (owner == getpid() || !(settings.c_lflag & TOSTOP));
-  FILE *terminal = usable ? fdopen(fd, "w") : NULL;
-  if (!terminal && fd >= 0)
-    close(fd);
-  return terminal;
-}
-
-static bool owner_prints_to_terminal(void) {
-  struct stat out;
-  struct stat terminal;
-  return stat(proc_path(progress.owner, "fd/1").text, &out) == 0 && S_ISCHR(out.st_mode) &&
-         fstat(fileno(progress.terminal), &terminal) == 0 && out.st_rdev == terminal.st_rdev;
-}
-
-// A job in the background must not draw over the shell's prompt.
-static bool owner_is_in_foreground(void) {
-  enum { GROUP = 1, FOREGROUND_GROUP = 4 }; // Among the numbers that follow the name and the state.
-  char status[2 * TEXT_BYTES] = "";
-  FILE *file = fopen(proc_path(progress.owner, "stat").text, "re");
-  if (!file)
-    return false;
-  size_t length = fread(status, 1, sizeof status - 1, file);
-  fclose(file);
-  char *at = memrchr(status, ')', length);
-  if (!at || strlen(at) < strlen(") R"))
-    return false;
-  at += strlen(") R");
-  long numbers[FOREGROUND_GROUP + 1];
-  for (int k = 0; k <= FOREGROUND_GROUP; k++)
-    numbers[k] = strtol(at, &at, 10);
-  return numbers[FOREGROUND_GROUP] <= 0 || numbers[FOREGROUND_GROUP] == numbers[GROUP];
-}
 
 static void note_round(int64_t statement, stag_round round) {
   pthread_mutex_lock(&progress.lock);
@@ -161,30 +76,23 @@ static const char *show_round(Arena *arena, stag_round round, double now) {
                       show_duration(arena, each * (double)(round.total - round.done)));
 }
 
-static void erase(void) {
-  if (progress.drawn) {
-    fputs(ERASE, progress.terminal);
-    fflush(progress.terminal);
-  }
-  progress.drawn = false;
+static void relay(RelayKind kind, const char *text, size_t length) {
+  relay_send(stdout, progress.context->relay,
+             &(RelayRecord){.kind = kind, .text = text, .length = length});
 }
 
-// The text is ASCII, so that its bytes are columns: a line that wraps cannot be erased.
 static void draw(Position position, double now) {
   Arena arena = {0};
   stag_round round = round_of(position.statement);
   int line = position.line > 0 ? position.line : round.line;
-  const char *text = arena_format(
-      &arena, "[%s]%s%s", show_duration(&arena, now - progress.context->started),
-      line > 0 ? arena_format(&arena, "  line %d", line) : "", show_round(&arena, round, now));
-  struct winsize size;
-  bool sized = ioctl(fileno(progress.terminal), TIOCGWINSZ, &size) == 0 && size.ws_col > 0;
-  progress.drawn = !progress.mid_line && now >= progress.context->started + FIRST_SECONDS &&
-                   owner_is_in_foreground();
-  if (progress.drawn) {
-    fprintf(progress.terminal, "\r%.*s\033[K", (sized ? size.ws_col : USUAL_COLUMNS) - 1, text);
-    fflush(progress.terminal);
-  }
+  double elapsed = now - progress.context->started;
+  const char *text = arena_format(&arena, "[%s]%s%s", show_duration(&arena, elapsed),
+                                  line > 0 ? arena_format(&arena, "  line %d", line) : "",
+                                  show_round(&arena, round, now));
+  if (elapsed >= FIRST_SECONDS && progress.context->relay)
+    relay(RELAY_PROGRESS, text, strlen(text));
+  else if (elapsed >= FIRST_SECONDS && !progress.mid_line)
+    terminal_draw(text, strlen(text));
   arena_free(&arena);
 }
 
@@ -200,14 +108,18 @@ static void *tick(void *unused) {
     pthread_mutex_lock(&progress.lock);
     draw(position, seconds_now());
   }
-  erase();
+  terminal_erase();
   pthread_mutex_unlock(&progress.lock);
   return NULL;
 }
 
 static ssize_t write_through(void *stream, const char *text, size_t size) {
+  if (progress.context->relay && stream == stderr) {
+    relay(RELAY_NOTE, text, size);
+    return (ssize_t)size;
+  }
   pthread_mutex_lock(&progress.lock);
-  erase();
+  terminal_erase();
   bool written = fwrite(text, 1, size, stream) == size && fflush(stream) == 0;
   if (size > 0)
     progress.mid_line = text[size - 1] != '\n';
@@ -246,7 +158,6 @@ static void release(void) {
     fclose(progress.log);
   context->out = progress.real_out;
   context->note_round = NULL;
-  fclose(progress.terminal);
   pthread_cond_destroy(&progress.stop_asked);
   free(progress.marks);
   progress.context = NULL;
@@ -254,22 +165,16 @@ static void release(void) {
 }
 
 void progress_start(stag_context *context) {
-  const char *kind = getenv("TERM");
-  pid_t owner = isatty(STDERR_FILENO) ? getpid() : find_offer();
-  if (!context_speaks(context) || owner == 0 || (kind && strcmp(kind, "dumb") == 0))
-    return;
-  progress.terminal = open_terminal(owner);
-  if (!progress.terminal)
+  if (!context_speaks(context) || !(context->relay || terminal_is_present()))
     return;
   progress.context = context;
-  progress.owner = owner;
-  progress.stopping = progress.drawn = progress.mid_line = false;
+  progress.stopping = progress.mid_line = false;
   progress.marks = must_allocate(KEPT_ROUNDS, sizeof(Mark));
   progress.mark_count = 0;
   progress.timed = (stag_round){0};
   progress.real_out = context->out;
-  progress.log = make_way(progress.terminal);
-  context->out = make_way(owner_prints_to_terminal() ? progress.terminal : context->out);
+  progress.log = make_way(stderr);
+  context->out = make_way(context->out);
   context->note_round = note_round;
   if (!context->out || !progress.log || !start_thread())
     release();

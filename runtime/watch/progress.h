@@ -1,13 +1,10 @@
-// The line that shows a long run's progress on a terminal. A terminal belongs to the process, so
-// there is one such line at most, and only a program's main() uses this.
+// A long run's progress, as a line on the terminal. That belongs to the process, so there is one
+// such line at most, and only a program's main() uses this.
 #pragma once
 
 #include "runtime/context.h"
 
-/// Lets the ranks that this process is about to start find its terminal, if it has one.
-void progress_offer_terminal(void);
-
-/// Does nothing unless this is the first rank, and standard error is a terminal. The context's
+/// Does nothing unless this is the first rank, and it has a terminal or a supervisor. The context's
 /// printing then makes way for the line, until progress_stop() removes it.
 void progress_start(stag_context *context);
 void progress_stop(void);

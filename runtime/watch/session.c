@@ -5,11 +5,21 @@
 #include "runtime/watch/trace.h"
 #include "runtime/watch/watch.h"
 
+// An event takes about 200 bytes of JSON, and a browser opens a few hundred megabytes.
+enum { MOST_EVENTS = 1 << 17, FEWEST_EVENTS = 1 << 10, MOST_EVENTS_IN_ALL = 1 << 21 };
+
+static int64_t events_to_keep(const stag_context *context) {
+  const Options *options = context->options;
+  if (!options->trace || options->trace_events > 0)
+    return options->trace_events;
+  return max64(FEWEST_EVENTS, min64(MOST_EVENTS, MOST_EVENTS_IN_ALL / context->ranks));
+}
+
 ClockReading session_start(stag_context *context) {
   const Options *options = context->options;
   ClockReading first = options->trace ? collect_clock(context) : (ClockReading){0};
   if (options->trace || options->profile) {
-    context->watch = watch_new(options->trace != NULL, context->ranks);
+    context->watch = watch_new(events_to_keep(context));
     executor_watch(context->executor, context->watch);
   }
   return first;

@@ -7,9 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-// An event takes about 200 bytes of JSON, and a browser opens a few hundred megabytes.
-enum { MOST_EVENTS = 1 << 17, FEWEST_EVENTS = 1 << 10, MOST_EVENTS_IN_ALL = 1 << 21 };
-
 struct Watch {
   pthread_mutex_t lock;
   bool stopped;
@@ -22,11 +19,11 @@ struct Watch {
   EventLog log;
 };
 
-Watch *watch_new(bool traces, int ranks) {
+Watch *watch_new(int64_t events) {
   Watch *watch = must_allocate(1, sizeof *watch);
   pthread_mutex_init(&watch->lock, NULL);
-  if (traces) {
-    watch->log.capacity = max64(FEWEST_EVENTS, min64(MOST_EVENTS, MOST_EVENTS_IN_ALL / ranks));
+  if (events > 0) {
+    watch->log.capacity = max64(2, events);
     watch->log.events = must_allocate((size_t)watch->log.capacity, sizeof(Event));
   }
   return watch;

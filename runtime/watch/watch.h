@@ -6,8 +6,8 @@
 
 typedef struct Watch Watch;
 
-/// Events are kept only if it `traces`, and the more `ranks` there are, the fewer.
-Watch *watch_new(bool traces, int ranks);
+/// It keeps that many events for a trace, which may be none.
+Watch *watch_new(int64_t events);
 
 /// Accepts NULL.
 void watch_free(Watch *watch);
