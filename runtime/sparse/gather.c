@@ -1,6 +1,9 @@
 // Between matrices stored by rows or by columns, entries are counted and then put straight in their
-// places. Any other conversion sorts a list of keys, which takes several times the time and memory.
+// places; rotate.c does likewise for more modes. Any other conversion sorts a list of keys, which
+// takes several times the time and memory.
 #include "runtime/sparse/gather.h"
+
+#include "runtime/sparse/rotate.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -127,6 +130,8 @@ static bool can_count(const Buffer *to, const Excerpt *excerpts, int count) {
 bool packed_gather(Buffer *to, Excerpt *excerpts, int count) {
   if (can_count(to, excerpts, count))
     return gather_matrix(to, excerpts, count);
+  if (count == 1 && packed_can_rotate(to, excerpts))
+    return packed_rotate(to, excerpts->from);
   Entries keys = keys_new(to->type, to->format);
   for (int k = 0; k < count; k++) {
     if (!packed_unpack(excerpts[k].from, excerpts[k].region, to->format, &keys)) {

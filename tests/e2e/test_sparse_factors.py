@@ -111,7 +111,8 @@ def test_formats_and_mixed_products(stag, rng, storage):
 
 @pytest.mark.parametrize("element", ["Int", "Complex"])
 def test_element_types(stag, rng, element):
-    program = Contractions(mttkrp(3, 1), ttm(3, None), element=element)
+    storage = "i: dense, j: compressed, k: compressed"
+    program = Contractions(mttkrp(3, 1), ttm(3, 1), storage=storage, element=element)
     inputs = {
         name: np.round(4 * value).astype(np.int64) if element == "Int" else value * (1 + 2j * value)
         for name, value in program.inputs(rng, **LENGTHS, z=10).items()
