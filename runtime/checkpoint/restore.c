@@ -5,8 +5,10 @@
 
 #include "io/array.h"
 #include "io/disk.h"
+#include "passes/schedule/fit.h"
 #include "runtime/plan/agree.h"
 #include "runtime/plan/load.h"
+#include "runtime/plan/move.h"
 #include "runtime/plan/offload.h"
 #include "runtime/plan/version.h"
 #include "runtime/sparse/packed.h"
@@ -134,13 +136,15 @@ static bool read_sparse(const Job *job, int part, Worker *worker, Failure *failu
   return read;
 }
 
-static void add_sources(stag_context *context, const JobType *type, Sources sources) {
+static void add_sources(stag_context *context, const JobType *type, Sources sources, double entries) {
   Job *job = job_new_work(type, sizeof(Sources));
   *(Sources *)job->payload = sources;
   job->parts = sources.to && sources.to->format ? 1 : sources.count;
   job->seconds = 1; // It waits for the disk.
-  if (sources.to)
+  if (sources.to) {
     job_use(job, sources.to, true);
+    move_guess_sparse(context, job, sources.to, entries);
+  }
   context_add(context, job);
 }
 
@@ -169,6 +173,25 @@ static bool read_pieces(Restoring *r) {
   return json_is_array(list) && (version->format || left == 0);
 }
 
+static double count_blocks(int rank, const Cuts *cuts) {
+  double blocks = 1;
+  for (int m = 0; m < rank; m++)
+    blocks *= (double)cuts[m].count;
+  return blocks;
+}
+
+// This run may have less memory than the one that made the blocks.
+static bool blocks_fit(const Restoring *r, Cuts *cuts) {
+  const Machine *machine = &r->context->scheduler.machine;
+  double entries = 0;
+  for (int p = 0; r->version->format && p < r->piece_count; p++)
+    entries += (double)r->pieces[p].entries;
+  double blocks = count_blocks(r->version->rank, cuts);
+  fit_cuts(machine, &r->context->arena, r->version, cuts);
+  return count_blocks(r->version->rank, cuts) == blocks &&
+         (entries == 0 || fit_sparse_shares(machine, entries) == 1);
+}
+
 /// Cuts the version as it was, and returns the owners; or NULL if that does not suit this run.
 static int *cut_as_saved(const Restoring *r) {
   stag_context *context = r->context;
@@ -178,16 +201,14 @@ static int *cut_as_saved(const Restoring *r) {
       json_integer_value(json_object_get(r->json, "block")) != context->scheduler.machine.block)
     return NULL;
   Cuts *cuts = ARENA_ARRAY(&context->arena, Cuts, version->rank);
-  double blocks = 1;
   for (int m = 0; m < version->rank; m++) {
     const json_t *points = json_array_get(json_object_get(r->json, "cuts"), (size_t)m);
     CutList list = cut_list_start(&context->arena, version->box[m]);
     for (size_t k = 0; k < json_array_size(points); k++)
       cut_list_add(&list, json_integer_value(json_array_get(points, k)));
     cuts[m] = cut_list_finish(&list);
-    blocks *= (double)cuts[m].count;
   }
-  if (blocks != (double)json_array_size(listed))
+  if (count_blocks(version->rank, cuts) != (double)json_array_size(listed) || !blocks_fit(r, cuts))
     return NULL;
   version_cut(version, cuts);
   int *owners = ARENA_ARRAY(&context->arena, int, version->block_count);
@@ -217,6 +238,20 @@ static Cuts cut_by_entries(const Restoring *r, int mode) {
   return schedule_entry_cuts(&r->context->scheduler.machine, arena, extent, &histogram);
 }
 
+// So that constant boxes still take no memory.
+static void cut_around_constants(const Restoring *r, Cuts *cuts) {
+  for (int m = 0; m < r->version->rank; m++) {
+    CutList list = cut_list_start(&r->context->arena, r->version->box[m]);
+    cut_list_add_all(&list, cuts[m]);
+    for (const SavedPiece *piece = r->pieces; piece < r->pieces + r->piece_count; piece++)
+      if (!piece->path) {
+        cut_list_add(&list, piece->box[m].lo);
+        cut_list_add(&list, piece->box[m].hi);
+      }
+    cuts[m] = cut_list_finish(&list);
+  }
+}
+
 static int *cut_afresh(const Restoring *r) {
   stag_context *context = r->context;
   Version *version = r->version;
@@ -224,6 +259,8 @@ static int *cut_afresh(const Restoring *r) {
   Cuts *cuts = schedule_default_cuts(&context->scheduler.machine, &context->arena, version);
   if (version->format && !version->replicated)
     cuts[version->format->levels[0].mode] = cut_by_entries(r, version->format->levels[0].mode);
+  else if (!version->replicated && context->options->block == 0)
+    cut_around_constants(r, cuts);
   version_cut(version, cuts);
   int *owners = ARENA_ARRAY(&context->arena, int, version->block_count);
   for (int64_t b = 0; b < version->block_count; b++)
@@ -256,7 +293,7 @@ static void read_block(const Restoring *r, int64_t number, int owner, Sources so
                       (box_measure(version->rank, common) / box_measure(version->rank, piece->box));
   }
   if (sources.to)
-    add_sources(r->context, version->format ? &SPARSE : &DENSE, sources);
+    add_sources(r->context, version->format ? &SPARSE : &DENSE, sources, block->entries);
 }
 
 static void read_blocks(const Restoring *r) {
@@ -290,7 +327,7 @@ static bool verify_pieces(const Restoring *r) {
     if (r->pieces[p].path)
       ARENA_PUSH(&context->arena, mine.pieces, mine.count, &r->pieces[p]);
   if (mine.count > 0)
-    add_sources(context, &VERIFY, mine);
+    add_sources(context, &VERIFY, mine, 0);
   return agree_now(context, &(Verdict){0}) == STAG_OK;
 }
 

@@ -164,23 +164,39 @@ def test_blocks_on_a_gpu(stag, rng, gpu):
     assert gpu.take_totals()["launches"] > 0
 
 
-def test_large_tensors_are_shared_out_again(stag):
+@pytest.mark.parametrize(("layout", "most"), [("--ranks=3", 7e6), ("--memory=3M", 3 << 20)])
+def test_large_tensors_are_shared_out_again(stag, layout, most):
     program = stag("""
         param n = 1200;
         var D = tensor*(n,n) (random());
         var S = tensor*(n)(n) [ ((i,j), d) | ((i,j),d) <- D, d < 0.2 * i / n ];
         println("made", nnz(S), D[0,0]);
+        D = D + 1.0;
+        println("changed");
         var v = S @ (D @ tensor*(n) 1.0);
         output v;""")
     truth = program.run()["v"]
     words = [program.executable, "v=v.npy", "--checkpoint=saved"]
     while "made" not in stop_at(2, *words).stdout:
         pass
-    execute(*words, "--ranks=3", "--stats=stats.json")
+    stop_at(3, *words, layout)
+    execute(*words, layout, "--stats=stats.json")
     assert_close(np.load("v.npy"), truth)
     stats = json.loads(Path("stats.json").read_text())
-    assert stats["peak_block_bytes"] < 0.6 * 8 * 1200**2
+    assert stats["peak_block_bytes"] <= most
     assert stats["bytes_sent"] < 100_000
+
+
+def test_constant_boxes_take_no_memory_afterwards(stag):
+    program = stag("""
+        var Z = tensor*(4000,4000) 2.0;
+        for i = 0, 9 do Z[i,0] = i;
+        println("made");
+        println(Z[3,0], Z[3999,3999]);""")
+    words = [program.executable, "--checkpoint=saved"]
+    stop_at(2, *words, "--block=500")
+    assert execute(*words, "--stats=stats.json").stdout == "made\n3.0 2.0\n"
+    assert json.loads(Path("stats.json").read_text())["peak_block_bytes"] < 3e6
 
 
 @pytest.mark.parametrize("layout", ["", "--ranks=2 --block=8"])
