@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from statistics import median
 
+from checkpoints import checkpoint_costs
 from contenders import HERE, Layout, Setting, output_of, run_program
 from large import large_loops
 from recovery import recovery_costs
@@ -61,4 +62,5 @@ OVERHEADS = {
     "small_steps": small_steps,
     "large_loops": large_loops,
     "recovery": recovery_costs,
+    "checkpoints": checkpoint_costs,
 }

@@ -136,7 +136,8 @@ static bool read_sparse(const Job *job, int part, Worker *worker, Failure *failu
   return read;
 }
 
-static void add_sources(stag_context *context, const JobType *type, Sources sources, double entries) {
+static void add_sources(stag_context *context, const JobType *type, Sources sources,
+                        double entries) {
   Job *job = job_new_work(type, sizeof(Sources));
   *(Sources *)job->payload = sources;
   job->parts = sources.to && sources.to->format ? 1 : sources.count;

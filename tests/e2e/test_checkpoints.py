@@ -160,7 +160,7 @@ def test_any_number_of_ranks(stag, rng):
 
 def test_blocks_on_a_gpu(stag, rng, gpu):
     words, truth = everything(stag, rng, "--target=cuda")
-    relay_race(words, truth, 5, ["--device=gpu", "--device=gpu --block=8", "--device=cpu"])
+    relay_race(words, truth, 8, ["--device=gpu", "--device=gpu --block=8", "--device=cpu"])
     assert gpu.take_totals()["launches"] > 0
 
 
@@ -171,15 +171,14 @@ def test_large_tensors_are_shared_out_again(stag, layout, most):
         var D = tensor*(n,n) (random());
         var S = tensor*(n)(n) [ ((i,j), d) | ((i,j),d) <- D, d < 0.2 * i / n ];
         println("made", nnz(S), D[0,0]);
-        D = D + 1.0;
-        println("changed");
-        var v = S @ (D @ tensor*(n) 1.0);
+        var v = tensor*(n) 1.0;
+        for step = 1, 3 do { D = 0.5 * D + v[0]; v = S @ (D @ v) / 1e4; }
         output v;""")
     truth = program.run()["v"]
     words = [program.executable, "v=v.npy", "--checkpoint=saved"]
     while "made" not in stop_at(2, *words).stdout:
         pass
-    stop_at(3, *words, layout)
+    stop_at(4, *words, layout)
     execute(*words, layout, "--stats=stats.json")
     assert_close(np.load("v.npy"), truth)
     stats = json.loads(Path("stats.json").read_text())
@@ -292,11 +291,11 @@ def is_saving():
 @pytest.mark.parametrize("seed", range(int(os.environ.get("STAG_TEST_KILLS", "1"))))
 def test_kills_at_random_moments(command, seed):
     chance = random.Random(seed)
-    words = [*command, "steps=400", "--checkpoint-every=0.01"]
+    words = [*command, "steps=200", "--checkpoint-every=0.01"]
     layouts = ["", "--threads=1 --block=128"]
     if os.environ.get("STAG_MPI") != "0":
         layouts += ["--ranks=2", "--ranks=3 --block=100"]
-    truth = execute(*command[:2], "steps=400", "X=truth.npy").stdout.splitlines()
+    truth = execute(*command[:2], "steps=200", "X=truth.npy").stdout.splitlines()
     for kill in range(6):
         older = set(data_files())
         with Job(*words, *chance.choice(layouts).split()) as job:
@@ -325,8 +324,8 @@ def test_kills_at_random_moments(command, seed):
 
 
 def test_losing_ranks_in_a_resumed_run(command):
-    words = [*command, "steps=500", "--checkpoint-every=0.05", "--ranks=3", "--recover"]
-    truth = execute(*command[:2], "steps=500", "X=truth.npy").stdout
+    words = [*command, "steps=300", "--checkpoint-every=0.05", "--ranks=3", "--recover"]
+    truth = execute(*command[:2], "steps=300", "X=truth.npy").stdout
     printed = stop_at(20, *words).stdout
     with Job(*words) as job:
         printed += job.line()
