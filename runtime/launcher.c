@@ -24,6 +24,7 @@ static const Setting SETTINGS[] = {
     {"OMPI_MCA_hwloc_base_binding_policy", "none"},
     {"OMPI_MCA_orte_execute_quiet", "1"},
     {"OMPI_MCA_odls_base_sigkill_timeout", "0"},
+    {"PRTE_MCA_prte_execute_quiet", "1"},
     {"PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe"},
     {"PRTE_MCA_hwloc_default_binding_policy", "none"},
 };
