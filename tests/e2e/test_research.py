@@ -146,6 +146,11 @@ def test_unedited_modules_come_back_the_same(folder, source):
 
 EXTRA = "  func.func @mine() {\n    return\n  }\n  // For"
 OUTSIDE = "  func.func private @outside()\n  // For"
+TENSOR = """%t = tensor.empty() : tensor<2xf64>
+    %z = arith.constant 0 : index
+    %e = tensor.extract %t[%z] : tensor<2xf64>
+    memref.store %e, %arg1[%z] : memref<?xf64>
+    return"""
 SUM = r"arith.addf (\S+), (\S+)"
 
 
@@ -170,11 +175,7 @@ SUM = r"arith.addf (\S+), (\S+)"
             "cannot be inlined",
         ),
         (
-            {
-                "    return": "    %t = tensor.empty() : tensor<2xf64>\n    %z = arith.constant 0 : "
-                "index\n    %e = tensor.extract %t[%z] : tensor<2xf64>\n    memref.store %e, "
-                "%arg1[%z] : memref<?xf64>\n    return"
-            },
+            {"    return": TENSOR},
             "tensor.empty",
             "cannot lower @stag_kernel_0: no pass lowers this tensor.empty",
         ),
@@ -240,7 +241,7 @@ output C, F, G, Z;
     "sizes",
     [
         "rows=1,vectors=1,depth=64,block=1K,unroll=8",
-        "rows=13,vectors=4,depth=4K,block=768K,unroll=1",
+        "rows=7,vectors=4,depth=4K,block=768K,unroll=1",
     ],
 )
 def test_tile_sizes_change_no_result(stag, rng, sizes):

@@ -168,19 +168,20 @@ def test_a_trace_is_whole_or_absent(stag, tmp_path):
 
 
 UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
-COLUMNS = "line tasks time share GFLOP/s bytes messages sent imbalance threads computes".split()
+HEADING = "line tasks time share GFLOP/s bytes messages sent imbalance threads computes"
 
 
 def profile_of(result):
     """For each line, its columns; those with units as numbers."""
     _, heading, *rows, _ = result.stderr.splitlines()
-    assert heading.split() == COLUMNS
+    columns = heading.split()
+    assert columns == HEADING.split()
     table = {}
     for row in rows:
-        row = re.sub(
+        plain = re.sub(
             rf"(\S+) ({'|'.join(UNITS)})\b", lambda it: str(float(it[1]) * UNITS[it[2]]), row
         )
-        cells = dict(zip(COLUMNS, row.split(maxsplit=len(COLUMNS) - 1), strict=False))
+        cells = dict(zip(columns, plain.split(maxsplit=len(columns) - 1), strict=False))
         table[cells["line"]] = cells
     return table
 
