@@ -25,6 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHAPE, COMPONENTS, SUPPORT, NOISE = (200, 160, 120), 8, 16, 0.2
 RANK = 16
 CLOSE = 0.99
+SWEEPS = {"switch": 1000, "spin": 200, "stop": 200, "none": 200}
 SPIN = """
   for place = 0, places-1 do
     for turn = 1, (turns * random()).toInt do
@@ -153,7 +154,7 @@ class Bench:
 
     def pair(self, delays: str) -> tuple[Run, Run]:
         """With staleness 0, and with the one asked for."""
-        program, words = self.plain, [f"sweeps={self.options.sweeps}"]
+        program, words = self.plain, [f"sweeps={self.options.sweeps or SWEEPS[delays]}"]
         delay_ms = self.options.delay_ms if delays == "switch" else 0
         stop_after = self.run(program, "sweeps=50").seconds / 50 if delays == "stop" else 0
         if delays == "spin":
@@ -173,13 +174,12 @@ def replace_once(text: str, old: str, new: str) -> str:
 
 
 def main() -> None:
-    ways = ["switch", "spin", "stop"]
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("--delays", nargs="+", choices=[*ways, "none"], default=ways)
+    parser.add_argument("--delays", nargs="+", choices=SWEEPS, default=list(SWEEPS))
     parser.add_argument("--delay-ms", type=float, default=50)
-    parser.add_argument("--sweeps", type=int, default=1000)
+    parser.add_argument("--sweeps", type=int, help=f"by default, {SWEEPS}")
     parser.add_argument("--staleness", type=int, default=2)
     parser.add_argument("--ranks", type=int, default=4)
     parser.add_argument("--rank", type=int, default=RANK)
@@ -187,7 +187,7 @@ def main() -> None:
     parser.add_argument("--stagc", type=Path, default=ROOT / "build/stagc")
     options = parser.parse_args()
     options.stagc = options.stagc.resolve()
-    print("| delays | staleness | `wait_seconds` | all sweeps | fit | within 1% of the first fit |")
+    print("| delays | staleness | `wait_seconds` | sweeps | fit | within 1% of the first fit |")
     print("|---|---|---|---|---|---|")
     with TemporaryDirectory() as folder:
         bench = Bench(options, Path(folder))
@@ -196,8 +196,8 @@ def main() -> None:
             change = f" ({stale.wait_seconds / current.wait_seconds - 1:+.0%})"
             for age, run, note in ((0, current, ""), (options.staleness, stale, change)):
                 print(
-                    f"| {delays} | {age} | {run.wait_seconds:.2f}{note} | {run.seconds:.1f} s "
-                    f"| {run.fit:.4f} | {run.time_to(CLOSE * current.fit)} |",
+                    f"| {delays} | {age} | {run.wait_seconds:.2f}{note} "
+                    f"| {len(run.course)} in {run.seconds:.1f} s | {run.fit:.4f} | {run.time_to(CLOSE * current.fit)} |",
                     flush=True,
                 )
 
