@@ -25,7 +25,7 @@ ROOT = Path(__file__).resolve().parents[1]
 SHAPE, COMPONENTS, SUPPORT, NOISE = (200, 160, 120), 8, 16, 0.2
 RANK = 16
 CLOSE = 0.99
-SWEEPS = {"switch": 1000, "spin": 200, "stop": 200, "none": 200}
+SWEEPS = {"switch": 1000, "spin": 200, "stop": 100, "none": 200}
 SPIN = """
   for place = 0, places-1 do
     for turn = 1, (turns * random()).toInt do
@@ -71,7 +71,9 @@ def ranks_of(pid: int, program: Path) -> list[int]:
     return found
 
 
-def keep_stopping(pid: int, seed: int, longest: float, between: float, end: threading.Event) -> None:
+def keep_stopping(
+    pid: int, seed: int, longest: float, between: float, end: threading.Event
+) -> None:
     rng = random.Random(seed)
     with contextlib.suppress(ProcessLookupError):
         while not end.is_set():
@@ -103,12 +105,15 @@ class Bench:
         stats = self.folder / "stats.json"
         command = [str(program), f"X={self.tensor}", f"rank={self.options.rank}", *words]
         command += [f"--ranks={self.options.ranks}", "--threads=1", f"--stats={stats}"]
+        command += [f"--seed={self.options.seed}"]
         environment = {**os.environ, "STAG_DELAY_MS": str(delay_ms)}
         course: list[tuple[float, float]] = []
         figures = {}
         stoppers: list[threading.Thread] = []
         end = threading.Event()
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=environment) as process:
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, text=True, env=environment
+        ) as process:
             try:
                 for line in process.stdout or ():
                     first, *rest = line.split()
@@ -150,7 +155,8 @@ class Bench:
         source = f"{SPIN_SETUP}var start = clock(); for sweep = 1, {rounds} do {{{SPIN}}}"
         timer = self.compile("timer", source + "println(clock() - start, +/spun);")
         text = subprocess.check_output([timer, "places=1", f"turns={turns}"], text=True)
-        return round(turns * rounds / 2 / float(text.split()[0]) * self.options.delay_ms / 1e3)
+        longest_ms: float = self.options.delay_ms
+        return round(turns * rounds / 2 / float(text.split()[0]) * longest_ms / 1e3)
 
     def pair(self, delays: str) -> tuple[Run, Run]:
         """With staleness 0, and with the one asked for."""
@@ -182,6 +188,7 @@ def main() -> None:
     parser.add_argument("--sweeps", type=int, help=f"by default, {SWEEPS}")
     parser.add_argument("--staleness", type=int, default=2)
     parser.add_argument("--ranks", type=int, default=4)
+    parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rank", type=int, default=RANK)
     parser.add_argument("--tensor", type=Path, help="by default, a planted one with noise")
     parser.add_argument("--stagc", type=Path, default=ROOT / "build/stagc")
@@ -197,7 +204,8 @@ def main() -> None:
             for age, run, note in ((0, current, ""), (options.staleness, stale, change)):
                 print(
                     f"| {delays} | {age} | {run.wait_seconds:.2f}{note} "
-                    f"| {len(run.course)} in {run.seconds:.1f} s | {run.fit:.4f} | {run.time_to(CLOSE * current.fit)} |",
+                    f"| {len(run.course)} in {run.seconds:.1f} s | {run.fit:.4f} "
+                    f"| {run.time_to(CLOSE * current.fit)} |",
                     flush=True,
                 )
 

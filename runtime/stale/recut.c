@@ -104,9 +104,9 @@ static Version *recut(stag_context *context, const Operand *operand, int mode) {
   for (int rank = 0; rank < version->block_count; rank++) {
     Buffer *buffer = version_add_block(context, version, rank, rank);
     Block *block = version->blocks[rank];
-    Range rows = block->box[mode];
-    block->entries = (double)(histogram.before[((rows.hi - 1) / histogram.width) + 1] -
-                              histogram.before[rows.lo / histogram.width]);
+    int64_t first = block->box[mode].lo / histogram.width;
+    int64_t last = (block->box[mode].hi - 1) / histogram.width;
+    block->entries = (double)(histogram.before[last + 1] - histogram.before[first]);
     move_gather(context, tensor, block->box, 1, buffer, rank);
   }
   version_seal(version);

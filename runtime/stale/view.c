@@ -88,7 +88,7 @@ static void feed_block(stag_context *context, History *history, const Version *v
 // A tensor that is cut anew, or has moved, starts afresh.
 Version *view_make(stag_context *context, const StaleLoop *loop, History *history,
                    const Version *current) {
-  if (!history->channels || history->layout != current->layout) {
+  if (history->block_count == 0 || history->layout != current->layout) {
     history_close_channels(context, history);
     history->layout = current->layout;
     history->block_count = current->block_count;

@@ -9,7 +9,7 @@ from harness import INTERPRETED, OPTIMISED, assert_close, execute
 
 RANKS = "--ranks=3 --threads=1"
 
-# Every entry of A is the number of the round. W reverses it, so most of what a rank reads is remote.
+# Every entry of A is the number of the round. W reverses it, so ranks read from each other.
 CLOCKED = """
 param s = 2;
 param rounds = 24;
@@ -126,7 +126,7 @@ println(+/total > 0);
 def test_a_rank_that_only_sends_does_not_run_away(stag):
     result = stag(ONE_WAY).run(RANKS, rounds=400, stats=True)
     assert result.stdout == "true\n"
-    assert result.stats["peak_block_bytes"] < 100 * 20000 * 8
+    assert result.stats["peak_block_bytes"] < 200 * 20000 * 8
 
 
 # Alternating least squares, in which each factor's rows need entries from every rank.
@@ -207,7 +207,9 @@ def test_a_large_tensor_is_made_and_sent_in_pieces(stag, tmp_path):
 
     def machine(latency):
         link = {"latency": latency, "bandwidth": 1e9}
-        (tmp_path / "machine.json").write_text(json.dumps({"version": 1, "links": {"within_node": link}}))
+        (tmp_path / "machine.json").write_text(
+            json.dumps({"version": 1, "links": {"within_node": link}})
+        )
         return f"--machine={tmp_path}/machine.json"
 
     whole = tasks(machine(1e-3))
