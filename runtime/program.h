@@ -112,9 +112,9 @@ typedef struct {
 
 /// As stag_copy(), but a block may be read as this call saw it up to `age` rounds of the loop ago.
 stag_status stag_stale(stag_context *context, const stag_stale_read *read, int64_t age);
-/// Call these at the start of each round of such a loop, and after it.
-stag_status stag_stale_round(stag_context *context, int line, int loop);
-void stag_stale_leave(stag_context *context, int loop);
+/// Call these at the start of each round of the loop with this number, and after it.
+stag_status stag_stale_round(stag_context *context, int line, int number);
+void stag_stale_leave(stag_context *context, int number);
 
 /// Waits for one entry. The indices must be in range.
 stag_status stag_load(stag_context *context, int tensor, const int64_t *indices,
