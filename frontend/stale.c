@@ -1,7 +1,7 @@
 #include "frontend/stale.h"
 
 #include "frontend/tensor.h"
-#include "ir/loop/fold.h"
+#include "ir/loop/rename.h"
 
 Value stale_lower(Lowering *l, const BuiltinCall *call) {
   const IrExpr *age = value_expect(l, &call->arguments[1], STAG_INT, "the number of iterations");
@@ -80,53 +80,13 @@ static bool runs_over_entries(const Placer *placer, const Level *level, const Ir
   return search.found;
 }
 
-typedef struct {
-  IrModule *module;
-  const IrVar *old, *replacement;
-} Swap;
-
-static const IrExpr *swap_in_expr(const IrExpr *expr, void *state) {
-  const Swap *swap = state;
-  if (expr->var != swap->old)
-    return expr;
-  IrExpr *swapped = ir_expr_new(swap->module, *expr);
-  swapped->var = swap->replacement;
-  return swapped;
-}
-
-static void swap_var(const Swap *swap, const IrVar **var) {
-  if (*var == swap->old)
-    *var = swap->replacement;
-}
-
-static void swap_in_stmt(IrStmt *stmt, void *state) {
-  const Swap *swap = state;
-  if (stmt->kind == IR_COPY)
-    swap_var(swap, &stmt->copy.from);
-  if (stmt->kind == IR_STALE)
-    swap_var(swap, &stmt->stale.from);
-  if (stmt->kind == IR_OUTPUT)
-    swap_var(swap, &stmt->output.item.tensor);
-  for (int k = 0; stmt->kind == IR_ROUTINE && k < LAPACK_MAX_INPUTS; k++)
-    swap_var(swap, &stmt->call.inputs[k]);
-  if (stmt->kind != IR_PRINT)
-    return;
-  IrItem *items =
-      arena_copy(&swap->module->arena, stmt->print.items, stmt->print.item_count, sizeof *items);
-  for (int k = 0; k < stmt->print.item_count; k++)
-    swap_var(swap, &items[k].tensor);
-  stmt->print.items = items;
-}
-
 /// The current value is always one of those that stale() allows.
 static void read_current(const Placer *placer, const IrStmt *read, const char *why) {
   IrModule *module = placer->l->module;
   diagnose(placer->l->diagnostics, DIAGNOSTIC_WARNING, read->span,
            "stale() reads the current value here: %s", why);
-  Swap swap = {module, read->stale.to, read->stale.from};
   for (int k = 0; k < module->body.count; k++)
-    ir_stmt_rewrite_exprs(module, module->body.items[k], swap_in_expr, &swap);
-  ir_block_visit(&module->body, swap_in_stmt, &swap);
+    ir_stmt_rename(module, module->body.items[k], read->stale.to, read->stale.from);
 }
 
 /// Appends the read to `block`, or ahead of the loops in which its tensor stays the same.

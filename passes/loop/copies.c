@@ -3,77 +3,28 @@
 #include "passes/loop/copies.h"
 
 #include "ir/loop/build.h"
-#include "ir/loop/fold.h"
+#include "ir/loop/rename.h"
 #include "passes/loop/access.h"
 #include "passes/loop/formula.h"
 #include "passes/loop/passes.h"
 
 #include <string.h>
 
-typedef struct {
-  IrModule *module;
-  const IrVar *from, *to;
-} Renaming;
-
-static void rename_var(const Renaming *renaming, const IrVar **var) {
-  if (*var == renaming->from)
-    *var = renaming->to;
-}
-
-static const IrExpr *rename_in_expr(const IrExpr *expr, void *state) {
-  const Renaming *renaming = state;
-  if (expr->var != renaming->from)
-    return expr;
-  IrExpr *renamed = ir_expr_new(renaming->module, *expr);
-  renamed->var = renaming->to;
-  return renamed;
-}
-
 static void forget_nest(IrStmt *stmt, void *module) {
   if (stmt->kind == IR_NEST)
     nest_forget(module, &stmt->nest);
 }
 
-static void rename_in_stmt(IrStmt *stmt, void *state) {
-  const Renaming *renaming = state;
-  switch (stmt->kind) {
-  case IR_NEST:
-    nest_describe(renaming->module, &stmt->nest);
-    break;
-  case IR_ALLOC:
-    rename_var(renaming, &stmt->alloc.tensor);
-    break;
-  case IR_COPY:
-    rename_var(renaming, &stmt->copy.to);
-    rename_var(renaming, &stmt->copy.from);
-    break;
-  case IR_STALE:
-    rename_var(renaming, &stmt->stale.from);
-    break;
-  case IR_OUTPUT:
-    rename_var(renaming, &stmt->output.item.tensor);
-    break;
-  case IR_PRINT: {
-    IrItem *items = stmt_own_items(renaming->module, stmt);
-    for (int k = 0; k < stmt->print.item_count; k++)
-      rename_var(renaming, &items[k].tensor);
-    break;
-  }
-  case IR_ROUTINE:
-    for (int k = 0; k < LAPACK_MAX_INPUTS; k++)
-      rename_var(renaming, &stmt->call.inputs[k]);
-    break;
-  default:
-    break;
-  }
+static void describe_nest(IrStmt *stmt, void *module) {
+  if (stmt->kind == IR_NEST)
+    nest_describe(module, &stmt->nest);
 }
 
 void copies_rename(Sequence *sequence, int k, const IrVar *from, const IrVar *to) {
   IrStmt *stmt = sequence->steps[k].stmt;
-  Renaming renaming = {sequence->module, from, to};
   ir_stmt_visit(stmt, forget_nest, sequence->module);
-  ir_stmt_rewrite_exprs(sequence->module, stmt, rename_in_expr, &renaming);
-  ir_stmt_visit(stmt, rename_in_stmt, &renaming);
+  ir_stmt_rename(sequence->module, stmt, from, to);
+  ir_stmt_visit(stmt, describe_nest, sequence->module);
   sequence_set(sequence, k, stmt);
 }
 
