@@ -53,11 +53,10 @@ char *edited_without_locations(const Source *source) {
 
 SourceSpan edited_span(const Source *source, int line, int column) {
   const char *start = source->text;
-  for (int passed = 1; start && passed < line; passed++) {
-    start = strchr(start, '\n');
-    start += start != NULL;
-  }
-  if (!start || line < 1 || column < 1 || (size_t)column - 1 > strcspn(start, "\n")) {
+  int passed = 1;
+  for (; passed < line && start[strcspn(start, "\n")]; passed++)
+    start += strcspn(start, "\n") + 1;
+  if (passed != line || column < 1 || (size_t)column - 1 > strcspn(start, "\n")) {
     start = source->text;
     line = column = 1;
   }

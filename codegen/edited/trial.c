@@ -19,9 +19,12 @@ static _Noreturn void be_child(Attempt *attempt, void *state, Report *report) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   setrlimit(RLIMIT_CORE, &(struct rlimit){0});
   int nowhere = open("/dev/null", O_WRONLY | O_CLOEXEC);
-  dup2(nowhere, STDOUT_FILENO);
-  dup2(nowhere, STDERR_FILENO);
-  report->outcome = attempt(state, &report->complaint) ? TRIAL_PASSED : TRIAL_FAILED;
+  if (nowhere >= 0 && dup2(nowhere, STDOUT_FILENO) >= 0 && dup2(nowhere, STDERR_FILENO) >= 0) {
+    report->outcome = attempt(state, &report->complaint) ? TRIAL_PASSED : TRIAL_FAILED;
+  } else {
+    report->outcome = TRIAL_NOT_STARTED;
+    problem_set(&report->complaint.problem, "/dev/null: %s", strerror(errno));
+  }
   _exit(0);
 }
 

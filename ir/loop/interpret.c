@@ -21,6 +21,8 @@ static bool run_command(Machine *machine, int argc, char **argv) {
   }
   if (machine->options.stats)
     return problem_set(&machine->problem, "only a compiled program has statistics for --stats");
+  if (machine->options.trace || machine->options.profile)
+    return problem_set(&machine->problem, "only a compiled program has a --trace or a --profile");
   if (machine->options.checkpoint)
     return problem_set(&machine->problem, "only a compiled program can keep a --checkpoint");
   machine->failure = FAILED_PROMISE;

@@ -31,6 +31,8 @@ Buffer *collect_from(stag_context *context, int from, const void *data, size_t *
     move_record(context, *bytes + 1, record, from, record, 0);
     executor_wait(context->executor, record);
   }
+  if (record->spoiled != 0)
+    *bytes = 0;
   if (context->rank == 0)
     return record;
   buffer_release(record);

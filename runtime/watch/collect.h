@@ -4,7 +4,7 @@
 #include "runtime/context.h"
 
 /// Returns a copy of the `data` of rank `from` on rank 0, for the caller to release, and NULL on
-/// the others. Sets `bytes` there to its size.
+/// the others. Sets `bytes` there to its size, or to 0 if that rank has died.
 Buffer *collect_from(stag_context *context, int from, const void *data, size_t *bytes);
 
 /// What to add to this rank's clock, at the time `at`, to get rank 0's.

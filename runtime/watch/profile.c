@@ -48,8 +48,6 @@ static void add_rank(Table *table, const LineFigures *lines, size_t count) {
   for (const LineFigures *figures = lines; figures < lines + count; figures++) {
     busy += figures->seconds;
     add_figures(&table->total.sum, figures);
-    if (figures->line == 0)
-      continue;
     Row *row = row_of(table, figures->line);
     add_figures(&row->sum, figures);
     row->slowest = fmax(row->slowest, figures->seconds);
@@ -57,8 +55,11 @@ static void add_rank(Table *table, const LineFigures *lines, size_t count) {
   table->total.slowest = fmax(table->total.slowest, busy);
 }
 
+// The runtime's own work, which has line 0, comes last.
 static int compare_lines(const void *a, const void *b) {
-  return ((const Row *)a)->sum.line - ((const Row *)b)->sum.line;
+  int first = ((const Row *)a)->sum.line;
+  int second = ((const Row *)b)->sum.line;
+  return first > 0 && second > 0 ? first - second : second - first;
 }
 
 #define ROW_FORMAT "%5s %8s %9s %6s %9s %10s %8s %10s %9s %7s"
@@ -70,10 +71,11 @@ static const char *show_ratio(Arena *arena, const char *mark, double over, doubl
   return arena_format(arena, "%s%.*f", mark, ratio < 100 ? 2 : 0, ratio);
 }
 
-static void print_row(FILE *out, Arena *arena, const Row *row, int ranks, double run_seconds) {
+static void print_row(FILE *out, Arena *arena, const char *label, const Row *row, int ranks,
+                      double run_seconds) {
   const LineFigures *sum = &row->sum;
-  fprintf(out, ROW_FORMAT, sum->line > 0 ? arena_format(arena, "%d", sum->line) : "all",
-          arena_format(arena, "%" PRId64, sum->tasks), text_seconds(row->slowest).text,
+  fprintf(out, ROW_FORMAT, label, arena_format(arena, "%" PRId64, sum->tasks),
+          text_seconds(row->slowest).text,
           arena_format(arena, "%.1f%%", 100 * row->slowest / run_seconds),
           show_ratio(arena, sum->rough ? "~" : "", 1e-9 * sum->flops, row->slowest),
           sum->bytes > 0 ? text_bytes(sum->bytes).text : "-",
@@ -94,9 +96,12 @@ static void print_table(FILE *out, Table *table, const stag_context *context, do
           "messages", "sent", "imbalance", "threads");
   if (table->count > 0)
     qsort(table->rows, (size_t)table->count, sizeof *table->rows, compare_lines);
-  for (int r = 0; r < table->count; r++)
-    print_row(out, arena, &table->rows[r], context->ranks, seconds);
-  print_row(out, arena, &table->total, context->ranks, seconds);
+  for (int r = 0; r < table->count; r++) {
+    int line = table->rows[r].sum.line;
+    print_row(out, arena, line > 0 ? arena_format(arena, "%d", line) : "other", &table->rows[r],
+              context->ranks, seconds);
+  }
+  print_row(out, arena, "all", &table->total, context->ranks, seconds);
   fprintf(out, "The busiest rank ran no job for %s. Planning took %s.\n",
           text_seconds(fmax(0, seconds - table->total.slowest)).text,
           text_seconds(context->plan_seconds).text);

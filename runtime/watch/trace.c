@@ -141,10 +141,9 @@ static void write_rank(const Writer *w, const EventLog *log) {
 static Frame agree_on_frame(stag_context *context, Frame own) {
   Frame frame = own;
   for (int rank = 1; rank < context->ranks; rank++) {
-    Buffer *record = collect_from(context, rank, &own, &(size_t){sizeof own});
-    if (!record)
-      continue;
-    const Frame *other = (const Frame *)record->data;
+    size_t bytes = sizeof own;
+    Buffer *record = collect_from(context, rank, &own, &bytes);
+    const Frame *other = record && bytes > 0 ? (const Frame *)record->data : &own;
     frame.origin = fmin(frame.origin, other->origin);
     if (frame.lost.hi == 0)
       frame.lost = other->lost;
@@ -191,10 +190,10 @@ static bool append_ranks(stag_context *context, const Draft *draft, const char *
     size_t bytes = size;
     Buffer *record = collect_from(context, rank, text, &bytes);
     if (draft && written)
-      written =
-          bytes > 0
-              ? disk_write(draft->path, draft->fd, record->data, (int64_t)bytes, -1, problem)
-              : problem_set(problem, "%s: rank %d has no memory for its trace", draft->path, rank);
+      written = bytes > 0
+                    ? disk_write(draft->path, draft->fd, record->data, (int64_t)bytes, -1, problem)
+                    : problem_set(problem, "%s: rank %d has died, or has no memory for its trace",
+                                  draft->path, rank);
     buffer_release(record);
   }
   return written;

@@ -108,7 +108,7 @@ static double fraction_of(const Job *job, const Worker *worker, int portion) {
     laps += worker->laps ? worker->laps[p] : 0;
     flops += job->portions[p].flops;
   }
-  if (laps > 0)
+  if (worker->laps && laps > 0)
     return worker->laps[portion] / laps;
   return flops > 0 ? job->portions[portion].flops / flops : 1.0 / job->portion_count;
 }

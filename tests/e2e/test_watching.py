@@ -165,6 +165,15 @@ def test_a_trace_is_whole_or_absent(stag, tmp_path):
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
     assert "/dev/full" in program.run("--ranks=2", "--trace=/dev/full", status=1).stderr
     assert "nothing to trace" in program.run("--simulate=2 --profile", status=2).stderr
+    assert "only a compiled program" in program.interpret("--profile", status=2).stderr
+
+
+def test_a_trace_covers_the_ranks_that_are_left(stag, tmp_path):
+    layout = "--ranks=3 --block=32 --recover --drill=0:4 --profile"
+    events, result = trace_of(stag(PROGRAM), tmp_path, layout, rounds=6)
+    assert {rank for rank, _ in tracks_of(events)} == {"rank 0", "rank 1"}
+    assert assert_arrows_match(events)
+    assert "on 2 ranks" in result.stderr
 
 
 UNITS = {"s": 1, "ms": 1e-3, "us": 1e-6, "bytes": 1, "KiB": 2**10, "MiB": 2**20, "GiB": 2**30}
