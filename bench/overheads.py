@@ -56,10 +56,27 @@ def small_steps(setting: Setting, layouts: list[Layout]) -> Iterator[str]:
             )
 
 
+def embedded_calls(setting: Setting, layouts: list[Layout]) -> Iterator[str]:
+    folder, build = setting.folder, setting.stagc.resolve().parent
+    library, application = folder / "libembedded.so", folder / "embedded"
+    output_of(setting.stagc, PROGRAMS / "embedded.tsl", "--library", "-o", library)
+    output_of(
+        *("mpicc", "-O2", HERE / "embedded.c", "-o", application, f"-I{build}/include", library),
+        *(build / "lib/libstag.so", f"-Wl,-rpath,{folder}:{build}/lib"),
+    )
+    launcher = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n"]
+    for layout in layouts:
+        command = [*launcher, layout.ranks, application, layout.threads]
+        rounds = [output_of(*command).split() for _ in range(setting.rounds)]
+        call, with_read = (spread([float(times[k]) for times in rounds]) for k in range(2))
+        yield f"an embedded call on {layout}: {call} us, or {with_read} us with its result read"
+
+
 OVERHEADS = {
     "compile": compile_times,
     "startup": start_times,
     "small_steps": small_steps,
+    "embedded": embedded_calls,
     "large_loops": large_loops,
     "recovery": recovery_costs,
     "checkpoints": checkpoint_costs,

@@ -9,8 +9,9 @@ module stag
   integer(c_int), parameter :: STAG_DEVICE_AUTO = 0, STAG_DEVICE_CPU = 1, STAG_DEVICE_GPU = 2
   integer(c_int), parameter :: STAG_BOOL = 1, STAG_I64 = 2, STAG_F32 = 3, STAG_F64 = 4, &
                                STAG_C64 = 5, STAG_C128 = 6
-  integer(c_int), parameter :: STAG_CSR_INT32 = 0, STAG_CSR_STARTS_INT64 = 1, &
-                               STAG_CSR_COLUMNS_INT64 = 2, STAG_CSR_INT64 = 3, STAG_CSR_FROM_ONE = 4
+  integer(c_int), parameter :: STAG_INDEX_32 = 0, STAG_INDEX_STARTS_64 = 1, &
+                               STAG_INDEX_COORDINATES_64 = 2, STAG_INDEX_64 = 3, &
+                               STAG_INDEX_FROM_ONE = 4
 
   type, bind(c) :: stag_options
     integer(c_size_t) :: size = 48
@@ -118,6 +119,15 @@ module stag
       type(c_ptr), intent(out) :: out
     end function
 
+    integer(c_int) function stag_tensor_wrap_coo(context, layout, type, indexing, count, &
+                                                 coordinates, values, out) bind(c)
+      import
+      type(c_ptr), value :: context, layout, coordinates, values
+      integer(c_int), value :: type, indexing
+      integer(c_int64_t), value :: count
+      type(c_ptr), intent(out) :: out
+    end function
+
     integer(c_int) function stag_tensor_keep(context, tensor, out) bind(c)
       import
       type(c_ptr), value :: context, tensor
@@ -141,6 +151,13 @@ module stag
                                                  columns, values) bind(c)
       import
       type(c_ptr), value :: context, tensor, layout, starts, columns, values
+      integer(c_int), value :: type, indexing
+    end function
+
+    integer(c_int) function stag_tensor_read_coo(context, tensor, layout, type, indexing, &
+                                                 coordinates, values) bind(c)
+      import
+      type(c_ptr), value :: context, tensor, layout, coordinates, values
       integer(c_int), value :: type, indexing
     end function
 

@@ -148,13 +148,13 @@ STAG_API stag_status stag_tensor_wrap(stag_context *context, const stag_layout *
                                       stag_type type, const void *data, const int64_t *strides,
                                       stag_tensor **out);
 
-/// How CSR arrays count. Combine with `|`.
+/// How the indices of sparse tensors are stored. Combine with `|`.
 enum {
-  STAG_CSR_INT32 = 0,
-  STAG_CSR_STARTS_INT64 = 1,
-  STAG_CSR_COLUMNS_INT64 = 2,
-  STAG_CSR_INT64 = 3,
-  STAG_CSR_FROM_ONE = 4 ///< Starts and columns count from 1.
+  STAG_INDEX_32 = 0,
+  STAG_INDEX_STARTS_64 = 1,
+  STAG_INDEX_COORDINATES_64 = 2,
+  STAG_INDEX_64 = 3,
+  STAG_INDEX_FROM_ONE = 4 ///< All of them count from 1.
 };
 
 /// Likewise for this rank's whole rows of a sparse matrix. Its row r has the entries from starts[r]
@@ -162,6 +162,13 @@ enum {
 STAG_API stag_status stag_tensor_wrap_csr(stag_context *context, const stag_layout *layout,
                                           stag_type type, int indexing, const void *starts,
                                           const void *columns, const void *values,
+                                          stag_tensor **out);
+
+/// Likewise for a list of the entries in this rank's part, which must be a box. The index of entry
+/// e in mode m of the whole tensor is coordinates[m * count + e].
+STAG_API stag_status stag_tensor_wrap_coo(stag_context *context, const stag_layout *layout,
+                                          stag_type type, int indexing, int64_t count,
+                                          const void *coordinates, const void *values,
                                           stag_tensor **out);
 
 struct DLManagedTensor;
@@ -181,7 +188,7 @@ STAG_API stag_status stag_tensor_read(stag_context *context, const stag_tensor *
                                       const stag_layout *layout, stag_type type, void *data,
                                       const int64_t *strides);
 
-/// How many entries that are not zero this rank's rows of a matrix have.
+/// How many entries that are not zero this rank's part has, which must be a box.
 STAG_API stag_status stag_tensor_count(stag_context *context, const stag_tensor *tensor,
                                        const stag_layout *layout, int64_t *count);
 
@@ -189,6 +196,11 @@ STAG_API stag_status stag_tensor_count(stag_context *context, const stag_tensor 
 STAG_API stag_status stag_tensor_read_csr(stag_context *context, const stag_tensor *tensor,
                                           const stag_layout *layout, stag_type type, int indexing,
                                           void *starts, void *columns, void *values);
+
+/// Likewise, in row-major order, into the arrays of stag_tensor_wrap_coo().
+STAG_API stag_status stag_tensor_read_coo(stag_context *context, const stag_tensor *tensor,
+                                          const stag_layout *layout, stag_type type, int indexing,
+                                          void *coordinates, void *values);
 
 /// A row-major copy of this rank's part, or with `layout` NULL of all. Its deleter frees it.
 STAG_API stag_status stag_tensor_to_dlpack(stag_context *context, const stag_tensor *tensor,

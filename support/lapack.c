@@ -7,6 +7,7 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <math.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -441,21 +442,50 @@ static bool run(Job *job, const Matrix *inputs, const Matrix *results) {
   return false;
 }
 
-static void configure(void *library, const char *setter_name, int value) {
-  Setter *set = (Setter *)dlsym(library, setter_name);
-  if (set)
-    set(value);
+// These belong to the process, and so to any application around us. They are put back whenever
+// no call of ours is under way.
+static struct {
+  pthread_mutex_t lock;
+  int users;
+  int nan_check, threads;
+} found = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static int setting(void *library, const char *getter_name) {
+  int (*get)(void) = (int (*)(void))dlsym(library, getter_name);
+  return get ? get() : 0;
 }
 
-/// Close the result with dlclose(). The library stays loaded, so only the first call is slow.
+static void configure(void *library, int nan_check, int threads) {
+  Setter *set_nan_check = (Setter *)dlsym(library, "LAPACKE_set_nancheck");
+  Setter *set_threads = (Setter *)dlsym(library, "openblas_set_num_threads");
+  if (set_nan_check)
+    set_nan_check(nan_check);
+  if (set_threads)
+    set_threads(threads > 0 ? threads : 1);
+}
+
+/// The library stays loaded after this, so only the first call is slow.
+static void close_library(void *library) {
+  pthread_mutex_lock(&found.lock);
+  if (--found.users == 0)
+    configure(library, found.nan_check, found.threads);
+  pthread_mutex_unlock(&found.lock);
+  dlclose(library);
+}
+
 static void *open_library(int threads, Problem *problem) {
   void *library = dlopen(STAG_LAPACKE_LIBRARY, RTLD_LAZY | RTLD_LOCAL | RTLD_NODELETE);
   if (!library) {
     problem_set(problem, "solve and the factorisations need LAPACKE: %s", dlerror());
     return NULL;
   }
-  configure(library, "LAPACKE_set_nancheck", 0);
-  configure(library, "openblas_set_num_threads", threads > 0 ? threads : 1);
+  pthread_mutex_lock(&found.lock);
+  if (found.users++ == 0) {
+    found.nan_check = setting(library, "LAPACKE_get_nancheck");
+    found.threads = setting(library, "openblas_get_num_threads");
+  }
+  configure(library, 0, threads);
+  pthread_mutex_unlock(&found.lock);
   return library;
 }
 
@@ -475,7 +505,7 @@ bool lapack_run(stag_routine routine, const Matrix *inputs, Matrix *results, int
   bool done = run(&job, inputs, results);
   for (int k = 0; k < job.panel_count; k++)
     free(job.panels[k].data);
-  dlclose(library);
+  close_library(library);
   return done;
 }
 
@@ -517,6 +547,6 @@ bool lapack_multiply(const Matrix *a, const Matrix *b, Matrix *product, int thre
   void *gemm = dlsym(library, names[a->type]);
   if (gemm)
     call_gemm(gemm, a, b, product);
-  dlclose(library);
+  close_library(library);
   return gemm || problem_set(problem, "the installed BLAS lacks %s", names[a->type]);
 }

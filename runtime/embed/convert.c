@@ -15,6 +15,17 @@ int64_t convert_shares(const stag_context *context, double bytes) {
   return (int64_t)fmax(1, fmin(context->ranks, bytes / LEAST_SHARE_BYTES));
 }
 
+Cuts *convert_even_cuts(stag_context *context, const Version *version, int mode, double bytes) {
+  Cuts *cuts = ARENA_ARRAY(&context->arena, Cuts, version->rank);
+  for (int m = 0; m < version->rank; m++) {
+    CutList list = cut_list_start(&context->arena, version->box[m]);
+    if (m == mode)
+      cut_list_add_even(&list, convert_shares(context, bytes));
+    cuts[m] = cut_list_finish(&list);
+  }
+  return cuts;
+}
+
 bool convert_check_shape(stag_context *context, const stag_slot *kind, const int64_t *shape) {
   Problem problem;
   bool fits = version_check_shape(context, kind, shape, &problem);
@@ -158,16 +169,9 @@ static void convert_block(stag_context *context, Version *old, Block *block, int
 static void place_blocks(stag_context *context, const Version *old, Version *fresh) {
   int outer = fresh->format ? fresh->format->levels[0].mode : 0;
   bool stays = old->block_count > 1 && old->cuts[outer].count == old->block_count;
-  int64_t bytes = max64(version_bytes(old, old->box),
-                        fresh->format ? 0 : version_bytes(fresh, fresh->box));
-  Cuts *cuts = ARENA_ARRAY(&context->arena, Cuts, old->rank);
-  for (int m = 0; m < old->rank; m++) {
-    CutList list = cut_list_start(&context->arena, old->box[m]);
-    if (m == outer)
-      cut_list_add_even(&list, convert_shares(context, (double)bytes));
-    cuts[m] = cut_list_finish(&list);
-  }
-  version_cut(fresh, stays ? old->cuts : cuts);
+  int64_t bytes =
+      max64(version_bytes(old, old->box), fresh->format ? 0 : version_bytes(fresh, fresh->box));
+  version_cut(fresh, stays ? old->cuts : convert_even_cuts(context, old, outer, (double)bytes));
   for (int64_t b = 0; b < fresh->block_count; b++) {
     int owner = stays ? old->blocks[b]->owner : NO_RANK;
     version_add_block(context, fresh, b, owner == NO_RANK ? even_owner(context, fresh, b) : owner);
@@ -175,8 +179,7 @@ static void place_blocks(stag_context *context, const Version *old, Version *fre
   version_seal(fresh);
 }
 
-// Only a block's owner can count its entries, and every rank's plan needs them.
-static void share_counts(stag_context *context, Version *fresh, const int64_t *counts) {
+void convert_share_counts(stag_context *context, Version *fresh, const int64_t *counts) {
   executor_wait(context->executor, NULL);
   const int64_t *all = session_gather(context, counts, (size_t)fresh->block_count * sizeof *counts);
   for (int64_t b = 0; b < fresh->block_count; b++)
@@ -201,6 +204,6 @@ Version *convert_format(stag_context *context, Version *old, const stag_format *
   for (int64_t b = 0; b < fresh->block_count; b++)
     convert_block(context, old, fresh->blocks[b], &counts[b]);
   if (!old->format)
-    share_counts(context, fresh, counts);
+    convert_share_counts(context, fresh, counts);
   return fresh;
 }

@@ -20,3 +20,9 @@ bool convert_check_shape(stag_context *context, const stag_slot *kind, const int
 
 /// Among how many ranks to divide that many bytes.
 int64_t convert_shares(const stag_context *context, double bytes);
+
+/// Cuts of one mode into that many shares.
+Cuts *convert_even_cuts(stag_context *context, const Version *version, int mode, double bytes);
+
+/// Waits for the jobs that set `counts` for this rank's blocks, and tells every rank's plan.
+void convert_share_counts(stag_context *context, Version *fresh, const int64_t *counts);

@@ -1,6 +1,7 @@
 #include "runtime/embed/csr.h"
 
 #include "runtime/embed/convert.h"
+#include "runtime/embed/indexing.h"
 #include "runtime/embed/strided.h"
 #include "runtime/plan/version.h"
 #include "runtime/sparse/packed.h"
@@ -15,22 +16,13 @@ static const double BUILD_ENTRY_SECONDS = 5e-9;
 const stag_format CSR_FORMAT = {
     2, (const stag_level[]){{STAG_LEVEL_DENSE, 0, 0, 0}, {STAG_LEVEL_COMPRESSED, 1, 0, 0}}};
 
-// These count from 0. The most negative number wraps around to one that is out of range too.
-static inline int64_t index_at(const void *array, bool wide, int indexing, int64_t k) {
-  int64_t index = wide ? ((const int64_t *)array)[k] : ((const int32_t *)array)[k];
-  return (int64_t)((uint64_t)index - ((indexing & STAG_CSR_FROM_ONE) != 0));
+static inline int64_t start_at(const SparseIndices *csr, int64_t row) {
+  return index_get(csr->starts, csr->indexing & STAG_INDEX_STARTS_64, csr->indexing, row);
 }
 
-static inline int64_t start_at(const CsrIndices *csr, int64_t row) {
-  return index_at(csr->starts, csr->indexing & STAG_CSR_STARTS_INT64, csr->indexing, row);
-}
-
-static inline int64_t column_at(const CsrIndices *csr, int64_t entry) {
-  return index_at(csr->columns, csr->indexing & STAG_CSR_COLUMNS_INT64, csr->indexing, entry);
-}
-
-static const char *value_at(const stag_tensor *tensor, int64_t entry) {
-  return (const char *)tensor->data + ((size_t)entry * element_size(tensor->type));
+static inline int64_t column_at(const SparseIndices *csr, int64_t entry) {
+  return index_get(csr->coordinates, csr->indexing & STAG_INDEX_COORDINATES_64, csr->indexing,
+                   entry);
 }
 
 static int64_t local_rows(const stag_tensor *tensor) {
@@ -41,7 +33,7 @@ static int64_t local_rows(const stag_tensor *tensor) {
 static Range positions_of(const stag_tensor *tensor, Range rows) {
   if (range_length(rows) == 0)
     return (Range){0, 0};
-  return (Range){start_at(&tensor->csr, rows.lo), start_at(&tensor->csr, rows.hi)};
+  return (Range){start_at(&tensor->indices, rows.lo), start_at(&tensor->indices, rows.hi)};
 }
 
 static Range all_positions(const stag_tensor *tensor) {
@@ -49,8 +41,8 @@ static Range all_positions(const stag_tensor *tensor) {
 }
 
 bool csr_check(Request *request, const stag_layout *layout, int indexing) {
-  if (indexing & ~(STAG_CSR_INT64 | STAG_CSR_FROM_ONE))
-    return request_object(request, "%d is no combination of STAG_CSR_ constants", indexing);
+  if (!indexing_check(request, indexing))
+    return false;
   if (layout->rank != 2)
     return request_object(request, "CSR arrays hold a matrix, and the layout has %d mode%s",
                           layout->rank, layout->rank == 1 ? "" : "s");
@@ -73,7 +65,8 @@ stag_status stag_tensor_wrap_csr(stag_context *context, const stag_layout *layou
   stag_tensor *tensor = tensor_wrap(&request, layout, type);
   if (tensor) {
     tensor->sparse = true;
-    tensor->csr = (CsrIndices){indexing, starts, columns};
+    tensor->indices =
+        (SparseIndices){.indexing = indexing, .starts = starts, .coordinates = columns};
     tensor->data = values;
     *out = tensor;
   }
@@ -81,13 +74,16 @@ stag_status stag_tensor_wrap_csr(stag_context *context, const stag_layout *layou
 }
 
 static bool survey_starts(Request *request, const char *name, const stag_tensor *tensor) {
-  int from = (tensor->csr.indexing & STAG_CSR_FROM_ONE) != 0;
+  int from = (tensor->indices.indexing & STAG_INDEX_FROM_ONE) != 0;
   int64_t rows = local_rows(tensor);
-  for (int64_t row = 0, before = 0; rows > 0 && row <= rows; before = start_at(&tensor->csr, row++))
-    if (start_at(&tensor->csr, row) < before)
+  for (int64_t row = 0, before = 0; rows > 0 && row <= rows;
+       before = start_at(&tensor->indices, row++))
+    if (start_at(&tensor->indices, row) < before)
       return request_object(request, "start %" PRId64 " of %s is %" PRId64 ", less than %" PRId64,
-                            row + from, name, start_at(&tensor->csr, row) + from, before + from);
-  return range_length(all_positions(tensor)) == 0 || (tensor->csr.columns && tensor->data) ||
+                            row + from, name, start_at(&tensor->indices, row) + from,
+                            before + from);
+  return range_length(all_positions(tensor)) == 0 ||
+         (tensor->indices.coordinates && tensor->data) ||
          request_object(request, "the columns or the values of %s are NULL", name);
 }
 
@@ -104,10 +100,10 @@ static bool has_zeros(const stag_tensor *tensor, Range entries) {
 
 bool csr_survey(Request *request, const char *name, Source *source) {
   const stag_tensor *tensor = source->tensor;
-  const CsrIndices csr = tensor->csr;
+  const SparseIndices csr = tensor->indices;
   if (!survey_starts(request, name, tensor))
     return false;
-  int from = (csr.indexing & STAG_CSR_FROM_ONE) != 0;
+  int from = (csr.indexing & STAG_INDEX_FROM_ONE) != 0;
   int64_t width = tensor->shape[1];
   bool rising = true;
   for (int64_t row = 0; row < local_rows(tensor); row++) {
@@ -123,10 +119,11 @@ bool csr_survey(Request *request, const char *name, Source *source) {
     }
   }
   Range entries = all_positions(tensor);
-  source->tidy = rising && (range_length(entries) == 0 ||
-                            (elements_are_usable(tensor->type, value_at(tensor, entries.lo),
-                                                 range_length(entries)) &&
-                             !has_zeros(tensor, entries)));
+  source->tidy =
+      rising &&
+      (range_length(entries) == 0 ||
+       (elements_are_usable(tensor->type, value_at(tensor, entries.lo), range_length(entries)) &&
+        !has_zeros(tensor, entries)));
   return true;
 }
 
@@ -135,9 +132,9 @@ uint64_t csr_digest(const stag_tensor *tensor) {
   uint64_t sum = strided_digest(tensor->type, 1, &entries,
                                 &(Strided){(char *)tensor->data, &(int64_t){1}, NULL, NULL});
   for (int64_t row = 1; row <= local_rows(tensor); row++)
-    sum += random_mix((uint64_t)(start_at(&tensor->csr, row) - entries.lo), ~(uint64_t)row);
+    sum += random_mix((uint64_t)(start_at(&tensor->indices, row) - entries.lo), ~(uint64_t)row);
   for (int64_t e = entries.lo; e < entries.hi; e++)
-    sum += random_mix(~(uint64_t)column_at(&tensor->csr, e), (uint64_t)(e - entries.lo));
+    sum += random_mix(~(uint64_t)column_at(&tensor->indices, e), (uint64_t)(e - entries.lo));
   return sum;
 }
 
@@ -162,7 +159,7 @@ static bool build_tidy(const Building *building) {
   Range entries = positions_of(tensor, rows);
   uint32_t *coordinates = (uint32_t *)levels[1].coordinates;
   for (int64_t e = entries.lo; e < entries.hi; e++)
-    coordinates[e - entries.lo] = (uint32_t)column_at(&tensor->csr, e);
+    coordinates[e - entries.lo] = (uint32_t)column_at(&tensor->indices, e);
   memcpy(values, value_at(tensor, entries.lo),
          (size_t)range_length(entries) * building->to->element_bytes);
   return true;
@@ -175,13 +172,10 @@ static bool build_untidy(const Building *building) {
   if (!keys_grow(&keys, range_length(positions_of(tensor, building->rows))))
     return false;
   for (int64_t row = building->rows.lo; row < building->rows.hi; row++)
-    for (int64_t e = start_at(&tensor->csr, row); e < start_at(&tensor->csr, row + 1); e++) {
-      stag_scalar value = {.cd = 0};
-      if (to->type == STAG_BOOLEAN)
-        value.b = *value_at(tensor, e) != 0;
-      else
-        memcpy(&value, value_at(tensor, e), to->element_bytes);
-      int64_t index[] = {to->box[0].lo + row - building->rows.lo, column_at(&tensor->csr, e)};
+    for (int64_t e = start_at(&tensor->indices, row); e < start_at(&tensor->indices, row + 1);
+         e++) {
+      stag_scalar value = value_of(tensor, e);
+      int64_t index[] = {to->box[0].lo + row - building->rows.lo, column_at(&tensor->indices, e)};
       keys_push(&keys, to->format, index, &value);
     }
   return packed_build_from(to, &keys, REPEATS_ADD);
@@ -195,6 +189,22 @@ static bool build(const Job *job, int part, Worker *worker, Failure *failure) {
          failure_no_memory(failure);
 }
 
+// A GPU takes a block as one run of bytes, which borrowed arrays are not.
+static bool borrow_arrays(const stag_context *context, const Source *source, Range rows,
+                          Buffer *buffer) {
+  const stag_tensor *tensor = source->tensor;
+  const SparseIndices *csr = &tensor->indices;
+  if (!source->tidy || context->pool.device ||
+      (csr->indexing & (STAG_INDEX_COORDINATES_64 | STAG_INDEX_FROM_ONE)))
+    return false;
+  Range entries = positions_of(tensor, rows);
+  int64_t *positions = packed_borrow(buffer, (const uint32_t *)csr->coordinates + entries.lo,
+                                     value_at(tensor, entries.lo), range_length(entries));
+  for (int64_t row = rows.lo; positions && row <= rows.hi; row++)
+    positions[row - rows.lo] = start_at(csr, row) - entries.lo;
+  return positions != NULL;
+}
+
 static Buffer *lend_rows(stag_context *context, const Source *source, const Range *box) {
   static const JobType BUILD = {.name = "convert", .run = build};
   const stag_tensor *tensor = source->tensor;
@@ -202,6 +212,10 @@ static Buffer *lend_rows(stag_context *context, const Source *source, const Rang
   int64_t count = range_length(positions_of(tensor, rows));
   Buffer *buffer = buffer_new(&context->pool, tensor->type, 2, box, &CSR_FORMAT);
   int64_t bytes = count * (int64_t)(buffer->element_bytes + sizeof(uint32_t));
+  if (borrow_arrays(context, source, rows, buffer)) {
+    context->session->borrowed_bytes += bytes;
+    return buffer;
+  }
   context->session->copied_bytes += bytes;
   Job *job = job_new_work(&BUILD, sizeof(Building));
   *(Building *)job->payload = (Building){*source, rows, buffer};
@@ -214,12 +228,12 @@ static Buffer *lend_rows(stag_context *context, const Source *source, const Rang
 // Where every rank has all rows, each lends a share of about as many entries.
 static void cut_by_entries(stag_context *context, const stag_tensor *tensor, Version *version) {
   Range entries = all_positions(tensor);
-  int64_t shares = convert_shares(
-      context, (double)range_length(entries) * (double)(element_size(tensor->type) + sizeof(int)));
+  int64_t shares = convert_shares(context, (double)range_length(entries) *
+                                               (double)(element_size(tensor->type) + sizeof(int)));
   CutList rows = cut_list_start(&context->arena, version->box[0]);
   CutList columns = cut_list_start(&context->arena, version->box[1]);
   for (int64_t share = 1, row = 0; share < shares; share++) {
-    while (start_at(&tensor->csr, row) < range_part(entries, share, shares).lo)
+    while (start_at(&tensor->indices, row) < range_part(entries, share, shares).lo)
       row++;
     cut_list_add(&rows, row);
   }
@@ -229,7 +243,8 @@ static void cut_by_entries(stag_context *context, const stag_tensor *tensor, Ver
 Version *csr_lend(stag_context *context, const Source *source) {
   const stag_tensor *tensor = source->tensor;
   const stag_layout *layout = tensor->layout;
-  stag_slot kind = {.name = "in CSR arrays", .type = tensor->type, .rank = 2, .format = &CSR_FORMAT};
+  stag_slot kind = {
+      .name = "in CSR arrays", .type = tensor->type, .rank = 2, .format = &CSR_FORMAT};
   if (!convert_check_shape(context, &kind, tensor->shape))
     return NULL;
   Version *version = version_new(&kind, tensor->shape);
@@ -242,7 +257,8 @@ Version *csr_lend(stag_context *context, const Source *source) {
     cut_by_entries(context, tensor, version);
   } else {
     version_cut(version, layout->cuts);
-    counts = session_gather(context, &(int64_t){range_length(all_positions(tensor))}, sizeof *counts);
+    counts =
+        session_gather(context, &(int64_t){range_length(all_positions(tensor))}, sizeof *counts);
   }
   for (int64_t b = 0; b < version->block_count; b++) {
     Range box[2];

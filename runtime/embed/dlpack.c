@@ -57,9 +57,9 @@ static stag_tensor *wrap_part(Request *request, const stag_layout *layout, stag_
   layout = layout ? layout : whole;
   int64_t strides[STAG_MAX_RANK];
   layout_row_major(layout, strides);
-  stag_tensor *tensor =
-      tensor_wrap_dense(request, layout, type, part->data ? (char *)part->data + part->byte_offset : NULL,
-                        part->strides ? part->strides : strides);
+  stag_tensor *tensor = tensor_wrap_dense(
+      request, layout, type, part->data ? (char *)part->data + part->byte_offset : NULL,
+      part->strides ? part->strides : strides);
   stag_layout_release(whole);
   return tensor;
 }

@@ -194,8 +194,9 @@ bool layout_check_shape(Request *request, int modes, const int64_t *shape, const
     return request_object(request, "the %s is NULL", what);
   for (int m = 0; m < modes; m++)
     if (shape[m] < 0 || shape[m] > LONGEST_MODE)
-      return request_object(request, "mode %d of the %s is %" PRId64 ", which is not from 0 to 2^42",
-                            m, what, shape[m]);
+      return request_object(request,
+                            "mode %d of the %s is %" PRId64 ", which is not from 0 to 2^42", m,
+                            what, shape[m]);
   return true;
 }
 

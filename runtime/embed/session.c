@@ -139,6 +139,7 @@ void stag_context_destroy(stag_context *context) {
   guests_free(session->guests);
   printer_close(&session->printer);
   arena_free(&session->arena);
+  arena_free(&session->lasting);
   free((char *)session->options.spill);
   free(session);
 }

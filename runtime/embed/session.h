@@ -18,11 +18,13 @@ struct Session {
   Printer printer;
   Guest *guests;
   struct Visit *visit; ///< Of a program, while one runs.
-  int64_t serial;    ///< Of the last layout or resident tensor, the same on every rank.
+  int64_t serial;      ///< Of the last layout or resident tensor, the same on every rank.
   stag_tensor *residents;
-  uint64_t released; ///< A hash of the residents that this rank has released and still holds.
+  uint64_t released;     ///< A hash of the residents that this rank has released and still holds.
   int64_t device_memory; ///< What the plan may use, in a program that has GPU kernels.
   int64_t borrowed_bytes, copied_bytes;
+  stag_format listed[STAG_MAX_RANK + 1]; ///< For each rank, once coo_format() has made it.
+  Arena lasting;
   Arena arena; ///< For the present call.
 };
 

@@ -78,8 +78,9 @@ void strided_copy(stag_element type, int rank, const Range *box, const Strided *
 }
 
 // Each entry is mixed with its number and added, so that entries do not wait for each other.
-static inline __attribute__((always_inline)) uint64_t
-digest_spaced(const char *from, ptrdiff_t step, int64_t count, uint64_t number, size_t size) {
+static inline __attribute__((always_inline)) uint64_t digest_spaced(const char *from,
+                                                                    ptrdiff_t step, int64_t count,
+                                                                    uint64_t number, size_t size) {
   uint64_t sum = 0;
   for (int64_t k = 0; k < count; k++) {
     uint64_t words[2] = {0};

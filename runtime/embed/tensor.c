@@ -1,6 +1,7 @@
 #include "runtime/embed/tensor.h"
 
 #include "runtime/embed/convert.h"
+#include "runtime/embed/coo.h"
 #include "runtime/embed/csr.h"
 #include "runtime/embed/dense.h"
 #include "runtime/plan/version.h"
@@ -108,8 +109,10 @@ static void check_memory(Request *request, const stag_layout *layout, const void
   else if (entries * sizeof(stag_scalar) > FARTHEST_REACH)
     request_object(request, "a dense tensor of shape %s fits in no memory",
                    layout_shape_text(request->context, layout->rank, layout->shape));
-  else if (reach * sizeof(stag_scalar) > FARTHEST_REACH || (written && strides_overlap(layout, strides)))
-    request_object(request, "the strides %s %s", layout_shape_text(request->context, layout->rank, strides),
+  else if (reach * sizeof(stag_scalar) > FARTHEST_REACH ||
+           (written && strides_overlap(layout, strides)))
+    request_object(request, "the strides %s %s",
+                   layout_shape_text(request->context, layout->rank, strides),
                    reach * sizeof(stag_scalar) > FARTHEST_REACH ? "reach beyond any memory"
                                                                 : "make entries overlap");
 }
@@ -138,6 +141,12 @@ stag_status stag_tensor_wrap(stag_context *context, const stag_layout *layout, s
   return request_end(&request);
 }
 
+static uint64_t wrapped_digest(const stag_tensor *tensor) {
+  if (!tensor->sparse)
+    return dense_digest(tensor);
+  return tensor->indices.listed ? coo_digest(tensor) : csr_digest(tensor);
+}
+
 bool source_check(Request *request, const stag_tensor *tensor, const char *name, Source *source) {
   stag_context *context = request->context;
   *source = (Source){.tensor = tensor};
@@ -149,15 +158,17 @@ bool source_check(Request *request, const stag_tensor *tensor, const char *name,
     return request_object(request, "%s was lost when its blocks could not be read from disk", name);
   const stag_layout *layout = tensor->layout;
   uint64_t digest = (uint64_t)(layout ? layout->serial : tensor->serial);
-  request_claim(request, random_mix(random_mix(digest, tensor->type), tensor->sparse),
-                "tensor given as", name);
+  request_claim(
+      request,
+      random_mix(random_mix(digest, tensor->type), tensor->sparse + tensor->indices.listed),
+      "tensor given as", name);
   if (!layout)
     return true;
-  if (tensor->sparse && !csr_survey(request, name, source))
+  if (tensor->sparse && !(tensor->indices.listed ? coo_survey(request, name, tensor)
+                                                 : csr_survey(request, name, source)))
     return false;
   if (layout->whole && context->ranks > 1)
-    request_claim(request, tensor->sparse ? csr_digest(tensor) : dense_digest(tensor),
-                  "entries of", name);
+    request_claim(request, wrapped_digest(tensor), "entries of", name);
   return true;
 }
 
@@ -180,6 +191,27 @@ static Version *hold(Request *request, Version *version) {
   return version;
 }
 
+static Version *wrapped_version(stag_context *context, const Source *source) {
+  const stag_tensor *tensor = source->tensor;
+  if (!tensor->sparse)
+    return dense_lend(context, tensor);
+  return tensor->indices.listed ? coo_lend(context, tensor) : csr_lend(context, source);
+}
+
+// Plans expect a sparse input to be cut only along its outermost mode.
+static bool suits(const Version *version, const stag_format *format) {
+  return format_equal(format, version->format) &&
+         (!format || version->cuts[format->levels[0].mode].count == version->block_count);
+}
+
+const stag_format *tensor_format(stag_context *context, const stag_tensor *tensor) {
+  if (!tensor->layout)
+    return tensor->version->format;
+  if (!tensor->sparse)
+    return NULL;
+  return tensor->indices.listed ? coo_format(context, tensor->rank) : &CSR_FORMAT;
+}
+
 Version *source_version(Request *request, const Source *source, const stag_format *format) {
   stag_context *context = request->context;
   const stag_tensor *tensor = source->tensor;
@@ -189,21 +221,16 @@ Version *source_version(Request *request, const Source *source, const stag_forma
       version->references++;
     return hold(request, version);
   }
-  Version *version =
-      hold(request, tensor->sparse ? csr_lend(context, source) : dense_lend(context, tensor));
+  Version *version = hold(request, wrapped_version(context, source));
   if (!version || context->refused)
     return NULL;
-  return format_equal(format, version->format)
-             ? version
-             : hold(request, convert_format(context, version, format));
+  return suits(version, format) ? version : hold(request, convert_format(context, version, format));
 }
 
 // In its own format, and borrowing nothing.
 static Version *source_own_version(Request *request, const Source *source) {
-  const stag_tensor *tensor = source->tensor;
-  const stag_format *wrapped = tensor->sparse ? &CSR_FORMAT : NULL;
   Version *version =
-      source_version(request, source, tensor->layout ? wrapped : tensor->version->format);
+      source_version(request, source, tensor_format(request->context, source->tensor));
   return version ? hold(request, convert_detach(request->context, version)) : NULL;
 }
 

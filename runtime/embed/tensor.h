@@ -3,11 +3,13 @@
 
 #include "runtime/embed/layout.h"
 
-/// CSR arrays of this rank's rows.
+/// This rank's entries of a sparse tensor: CSR arrays, or a list of coordinates.
 typedef struct {
   int indexing;
-  const void *starts, *columns;
-} CsrIndices;
+  bool listed;
+  int64_t count; ///< Of a list.
+  const void *starts, *coordinates;
+} SparseIndices;
 
 struct stag_tensor {
   uint64_t token; ///< Its context's.
@@ -19,7 +21,7 @@ struct stag_tensor {
   stag_layout *layout;
   const void *data;
   int64_t *strides;
-  CsrIndices csr;
+  SparseIndices indices;
   void (*dispose)(void *owner); ///< May be NULL.
   void *owner;
 
@@ -47,6 +49,9 @@ bool source_check(Request *request, const stag_tensor *tensor, const char *name,
 /// Plans, as part of a statement, a version in `format`, which is NULL if dense. It may borrow the
 /// application's memory, and lives at least until the request ends. NULL if that is refused.
 Version *source_version(Request *request, const Source *source, const stag_format *format);
+
+/// The format that takes the least work to get it in.
+const stag_format *tensor_format(stag_context *context, const stag_tensor *tensor);
 
 /// Clears `*out`, and begins the request.
 stag_status tensor_begin_making(Request *request, stag_tensor **out);

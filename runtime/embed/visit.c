@@ -87,8 +87,9 @@ static void take_arguments(Visit *visit, const stag_library *library, const char
   session->options.positional_count = 0;
   visit->sources = ARENA_ARRAY(&session->arena, Source *, ports);
   visit->results = ARENA_ARRAY(&session->arena, Version *, ports);
-  request_claim(request, library->program->state->fingerprint + (library->program->device_code != NULL), "program",
-                NULL);
+  request_claim(request,
+                library->program->state->fingerprint + (library->program->device_code != NULL),
+                "program", NULL);
   request_claim(request, session->options.seed, "seed", NULL);
   request_claim(request, (uint64_t)visit->count, "count of arguments", NULL);
   if (visit->count < 0) {
@@ -192,8 +193,9 @@ static void run_visit(Visit *visit, const stag_library *library) {
 
 stag_status stag_library_call(stag_context *context, const stag_library *library,
                               const void *const *ports, int count, const char *const *words) {
-  Visit visit = {
-      .request = {.context = context, .function = library->name}, .arguments = ports, .count = count};
+  Visit visit = {.request = {.context = context, .function = library->name},
+                 .arguments = ports,
+                 .count = count};
   if (request_begin(&visit.request) != STAG_OK)
     return STAG_USAGE;
   if (library->interface == STAG_INTERFACE)

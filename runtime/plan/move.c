@@ -187,8 +187,8 @@ void move_post_run(stag_context *context, JobKind kind, Buffer *buffer, const Ra
 
 static void send_region(stag_context *context, const Version *version, Buffer *from,
                         const Range *region, int receiver) {
-  bool whole =
-      from->format ? box_equal(from->rank, from->box, region) : buffer_is_contiguous(from, region);
+  bool whole = from->format ? box_equal(from->rank, from->box, region) && !from->borrowed
+                            : buffer_is_contiguous(from, region);
   Buffer *sent = whole ? buffer_retain(from)
                        : buffer_new(&context->pool, from->type, from->rank, region, from->format);
   if (!whole) {

@@ -1,5 +1,6 @@
 #include "runtime/sparse/packed.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_LEVELS = 2 * STAG_MAX_RANK, ARRAY_ALIGNMENT = 64 };
@@ -263,6 +264,23 @@ bool packed_shape_matrix(Buffer *buffer, int64_t *lengths) {
   }
   finish_filling(buffer, levels);
   return true;
+}
+
+int64_t *packed_borrow(Buffer *buffer, const uint32_t *columns, const void *values, int64_t count) {
+  const Range *box = buffer->box;
+  int64_t rows = range_length(box[0]);
+  size_t positions = sizeof(Header) + (2 * sizeof(PackedLevel));
+  size_t bytes = positions + ((size_t)(rows + 1) * sizeof(int64_t));
+  Header *header = malloc(bytes);
+  if (!header)
+    return NULL;
+  header->values = (intptr_t)values - (intptr_t)header;
+  header->levels[0] = (PackedLevel){box[0].lo, rows, rows, 0, 0};
+  header->levels[1] = (PackedLevel){box[1].lo, range_length(box[1]), count, (int64_t)positions,
+                                    (intptr_t)columns - (intptr_t)header};
+  buffer_borrow(buffer, header);
+  buffer->bytes = bytes;
+  return (int64_t *)(buffer->data + positions);
 }
 
 bool packed_build_from(Buffer *buffer, Entries *keys, Repeats repeats) {

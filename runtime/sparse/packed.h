@@ -16,6 +16,10 @@ bool packed_build_fibres(Buffer *buffer, const Fibres *lists, int count);
 /// each index of its box. They become positions, where the caller then puts the entries.
 bool packed_shape_matrix(Buffer *buffer, int64_t *lengths);
 
+/// Makes a new CSR buffer borrow the `count` entries of these arrays. Returns its positions for the
+/// caller to fill, or NULL if memory has run out.
+int64_t *packed_borrow(Buffer *buffer, const uint32_t *columns, const void *values, int64_t count);
+
 /// Settles the keys, builds the block from them, and frees them, even on failure.
 bool packed_build_from(Buffer *buffer, Entries *keys, Repeats repeats);
 

@@ -45,7 +45,7 @@ static stag_tensor *make_matrix(stag_context *context, int first, int count) {
   stag_tensor *wrapped = NULL;
   stag_tensor *kept = NULL;
   check(stag_layout_rows(context, 2, (int64_t[]){count, POINTS}, &layout));
-  check(stag_tensor_wrap_csr(context, layout, STAG_F64, STAG_CSR_INT32, starts, columns, values,
+  check(stag_tensor_wrap_csr(context, layout, STAG_F64, STAG_INDEX_32, starts, columns, values,
                              &wrapped));
   check(stag_tensor_keep(context, wrapped, &kept));
   stag_tensor_release(wrapped);

@@ -91,7 +91,7 @@ contains
       starts(row - first + 1) = entries + 1
     end do
     call check(stag_layout_rows(context, 2, [integer(c_int64_t) :: count, points], layout))
-    call check(stag_tensor_wrap_csr(context, layout, STAG_F64, STAG_CSR_FROM_ONE, c_loc(starts), &
+    call check(stag_tensor_wrap_csr(context, layout, STAG_F64, STAG_INDEX_FROM_ONE, c_loc(starts), &
                                     c_loc(columns), c_loc(values), wrapped))
     call check(stag_tensor_keep(context, wrapped, matrix))
     call stag_tensor_release(wrapped)

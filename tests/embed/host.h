@@ -43,4 +43,5 @@ void expect_affine(const Host *host, const stag_tensor *tensor, double factor, d
 
 void test_dense(Host *host);
 void test_sparse(Host *host);
+void test_lists(Host *host);
 void test_mistakes(Host *host);

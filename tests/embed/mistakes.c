@@ -40,12 +40,14 @@ static void test_tensors(const Host *host, bool last, const stag_tensor *a) {
   stag_tensor *t = NULL;
   OK(stag_layout_whole(context, 2, (int64_t[]){4, 4}, &layout));
   USAGE(stag_tensor_wrap(context, layout, STAG_F64, last ? NULL : data, NULL, &t), "data is NULL");
-  USAGE(stag_tensor_wrap(context, last ? NULL : layout, STAG_F64, data, NULL, &t), "layout is NULL");
+  USAGE(stag_tensor_wrap(context, last ? NULL : layout, STAG_F64, data, NULL, &t),
+        "layout is NULL");
   USAGE(stag_tensor_wrap(context, layout, STAG_F64, data, (int64_t[]){last ? INT64_MIN : 4, 1}, &t),
         "beyond any memory");
   USAGE(stag_tensor_wrap_csr(context, layout, STAG_F64, last ? 8 : 0, data, data, data, &t),
         "8 is no combination");
-  USAGE(stag_tensor_read(context, a, layout, STAG_F64, data, NULL), "(9, 8), and the layout (4, 4)");
+  USAGE(stag_tensor_read(context, a, layout, STAG_F64, data, NULL),
+        "(9, 8), and the layout (4, 4)");
   OK(stag_tensor_wrap(context, layout, STAG_F32, data, NULL, &t));
   USAGE(stag_tensor_read(context, t, layout, STAG_F64, data, NULL), "Float, not Double");
   USAGE(stag_tensor_read(context, t, layout, STAG_F32, data, (int64_t[]){last ? 3 : 4, 1}),

@@ -21,17 +21,17 @@ typedef struct {
 } Arrays;
 
 static void set_index(const Arrays *a, void *array, int64_t k, int64_t index) {
-  index += (a->indexing & STAG_CSR_FROM_ONE) != 0;
-  if (a->indexing & (array == a->starts ? STAG_CSR_STARTS_INT64 : STAG_CSR_COLUMNS_INT64))
+  index += (a->indexing & STAG_INDEX_FROM_ONE) != 0;
+  if (a->indexing & (array == a->starts ? STAG_INDEX_STARTS_64 : STAG_INDEX_COORDINATES_64))
     ((int64_t *)array)[k] = index;
   else
     ((int32_t *)array)[k] = (int32_t)index;
 }
 
 static int64_t get_index(const Arrays *a, const void *array, int64_t k) {
-  bool wide = a->indexing & (array == a->starts ? STAG_CSR_STARTS_INT64 : STAG_CSR_COLUMNS_INT64);
+  bool wide = a->indexing & (array == a->starts ? STAG_INDEX_STARTS_64 : STAG_INDEX_COORDINATES_64);
   return (wide ? ((const int64_t *)array)[k] : ((const int32_t *)array)[k]) -
-         ((a->indexing & STAG_CSR_FROM_ONE) != 0);
+         ((a->indexing & STAG_INDEX_FROM_ONE) != 0);
 }
 
 // Untidy rows run backwards, have each entry in two halves, and store some zeros.
@@ -113,7 +113,7 @@ static stag_tensor *wrap_arrays(const Host *host, const Arrays *a) {
 
 static void test_borrowing(const Host *host, Arrays *a) {
   stag_context *context = host->context;
-  a->indexing = STAG_CSR_INT32;
+  a->indexing = STAG_INDEX_32;
   size_t count = (size_t)fill(a, true);
   Arrays fixed = *a;
   fixed.starts = (void *)guarded(a->starts, 4 * (size_t)(a->rows + 1));
@@ -174,7 +174,7 @@ void test_sparse(Host *host) {
     a.rows = whole ? N : share_start(host, host->rank + 1, N) - a.first;
     OK((whole ? stag_layout_whole : stag_layout_rows)(host->context, 2, (int64_t[]){a.rows, M},
                                                       &a.layout));
-    for (a.indexing = whole ? STAG_CSR_INT64 : 0; a.indexing < (whole ? 5 : 8); a.indexing++) {
+    for (a.indexing = whole ? STAG_INDEX_64 : 0; a.indexing < (whole ? 5 : 8); a.indexing++) {
       fill(&a, a.indexing % 3 != 0);
       stag_tensor *s = wrap_arrays(host, &a);
       expect_run(host, &a, s, s); // It overwrites the arrays, which no result may notice.
