@@ -144,7 +144,7 @@ class PythonPeer(Contender):
         self.arguments = workload.peer_arguments
         self.request = {"workload": workload.program, "inputs": str(data)}
         if name == "dask":
-            self.choices = tuple(server.threads * factor for factor in (2, 1, 4, 16))
+            self.choices = tuple(server.threads * factor for factor in (2, 1, 4, 16, 32))
 
     def run(self, steps: int, choice: int) -> Run:
         arguments = self.arguments | ({"parts": choice} if choice else {})

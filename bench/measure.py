@@ -56,13 +56,17 @@ class Measurement:
         return min(self.peers, key=lambda series: series.typical, default=None)
 
 
-def best_choice(setting: Setting, contender: Contender, data: Path, steps: int) -> int:
+def best_choice(setting: Setting, workload: Workload, contender: Contender) -> int:
     """Tunes once for each set of inputs and number of cores, and keeps the answer in the cache."""
     if not setting.tune or len(contender.choices) == 1:
         return contender.choices[0]
+    scale = min(setting.scale * workload.scale, workload.tuning_scale)
+    data = inputs.saved(workload.maker, scale, setting.cache, **workload.sizes)
     record = setting.cache / "tuning" / f"{data.name}-{contender.name}-{setting.cores}.json"
     if not record.exists():
-        times = {choice: contender.run(steps, choice).seconds for choice in contender.choices}
+        steps = max(1, workload.steps // 2)
+        with closing(start_peer(setting, contender.name, workload, data)) as peer:
+            times = {choice: peer.run(steps, choice).seconds for choice in peer.choices}
         record.parent.mkdir(exist_ok=True)
         record.write_text(json.dumps(times))
     seconds: dict[str, float] = json.loads(record.read_text())
@@ -114,7 +118,7 @@ def measure(
             for name in peers
         ]
         entrants = [
-            (contender, Series(contender.name, best_choice(setting, contender, data, steps)))
+            (contender, Series(contender.name, best_choice(setting, workload, contender)))
             for contender in ours + others
         ]
         tolerance = TOLERANCE["Float" if workload.single else "Double"]

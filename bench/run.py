@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import re
+import signal
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -152,6 +153,7 @@ def run_all(options: argparse.Namespace, setting: Setting) -> list[str]:
 
 def main() -> None:
     options = parse_arguments()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("stopped"))  # So that the peers stop too.
     with TemporaryDirectory(prefix="stagc-bench-") as folder:
         setting = Setting(
             stagc=options.stagc,

@@ -1,5 +1,6 @@
 """What is measured: each program, its inputs, its peers, and the work that one step must do."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import permutations
@@ -18,8 +19,7 @@ ENTRY_BYTES = 12
 # first pass reads no clock, which would load the inputs before any statement could place them.
 TWO_PASSES = {
     "var start = clock();": (
-        "var seconds = 0.0; var start = 0.0;\n"
-        "for pass = 0, 1 do { if (pass == 1) start = clock();"
+        "var seconds = 0.0; var start = 0.0;\nfor pass = 0, 1 do { if (pass == 1) start = clock();"
     ),
     "for step = 1, steps do": "for step = 1, max(1, pass * steps) do",
     "var seconds = clock() - start;": "seconds = clock() - start;\n}",
@@ -44,6 +44,7 @@ class Workload:
     single: bool = False  # Whether it computes in Float.
     aim: float | None = None  # The speed wanted over the best peer.
     scale: float = 1
+    tuning_scale: float = math.inf  # Peers are tuned on inputs no larger than this.
     sizes: dict[str, int] = field(default_factory=dict)  # For the maker.
     # A variant takes another's program and peers, with text replaced and arguments added.
     base: str = ""
@@ -113,7 +114,9 @@ def cholesky_cost(x: Inputs) -> Cost:
 
 
 LIBRARIES = ("numpy", "torch", "dask")
-MATMUL = Workload("matmul", inputs.matmul, 1, (*LIBRARIES, "scalapack"), product_cost, aim=1)
+MATMUL = Workload(
+    "matmul", inputs.matmul, 1, (*LIBRARIES, "scalapack"), product_cost, aim=1, tuning_scale=0.1
+)
 
 DENSE = [
     MATMUL,
