@@ -172,7 +172,8 @@ static void choose_right(Chooser *s) {
   MlirValue stays = has_few_rows(s);
   if (!c->checks_hazards) {
     MlirValue one_stack = at_most(s, chosen->row_total, (int64_t)STACKED_SLIVERS * c->tile_rows);
-    stays = mlir_either(b, mlir_either(b, stays, small), mlir_both(b, one_stack, is_thin(s, right)));
+    stays =
+        mlir_either(b, mlir_either(b, stays, small), mlir_both(b, one_stack, is_thin(s, right)));
   }
   chosen->packs_right = negation(s, stays);
   chosen->fetches_right = mlir_both(b, stays, negation(s, mlir_either(b, small, is_skinny(s))));

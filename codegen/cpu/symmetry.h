@@ -1,6 +1,6 @@
 // Where the two sides of a contraction are the same entries, and its body is commutative, a fresh
-// result is symmetric. The tiles then skip what lies below the diagonal, which is copied from above.
-// That gives the same bits as computing it.
+// result is symmetric. The tiles then skip what lies below the diagonal, which is copied from
+// above. That gives the same bits as computing it.
 #pragma once
 
 #include "codegen/cpu/contraction.h"

@@ -43,8 +43,8 @@ static Types argument_types(const Contraction *c) {
   for (int k = 0; k < CALL_ARGUMENTS; k++)
     ARENA_PUSH(&b->arena, types, count, mlir_index_type(b));
   const size_t pointers[] = {offsetof(TileCall, left.data), offsetof(TileCall, right.data),
-                             offsetof(TileCall, result), offsetof(TileCall, start),
-                             offsetof(TileCall, upcoming), offsetof(TileCall, fetch.data)};
+                             offsetof(TileCall, result),    offsetof(TileCall, start),
+                             offsetof(TileCall, upcoming),  offsetof(TileCall, fetch.data)};
   for (size_t k = 0; k < sizeof pointers / sizeof *pointers; k++)
     types[pointers[k] / sizeof(MlirValue)] = mlir_type(b, "!llvm.ptr");
   for (int k = 0; k < c->constant_count; k++)

@@ -21,7 +21,8 @@ typedef struct {
   MlirValue along, step; ///< In bytes: to the next piece, and to the next tile's first.
 } Fetch;
 
-/// A row of tiles, or a stack of them. Columns are contiguous, and all of each tile's are read and written.
+/// A row of tiles, or a stack of them. Columns are contiguous, and all of each tile's are read and
+/// written.
 typedef struct {
   MlirValue rows; ///< From one to the tile's.
   MlirValue tiles, depth;

@@ -114,7 +114,12 @@ def test_groups_of_several_axes(stag, rng, cpu):
         output P, Q, R;""",
         f"--cpu={cpu}",
     )
-    for a, i, b, k, c, j in [(2,) * 6, (1, 2, 9, 3, 1, 3), (3, 7, 1, 5, 4, 1), (5, 3, 20, 17, 9, 40)]:
+    for a, i, b, k, c, j in [
+        (2,) * 6,
+        (1, 2, 9, 3, 1, 3),
+        (3, 7, 1, 5, 4, 1),
+        (5, 3, 20, 17, 9, 40),
+    ]:
         x, y = integers(rng, "Double", a, i, b, k), integers(rng, "Double", k, c, b, j)
         for layout in (ONE_CALL, "--block=4"):
             result = program.run(layout, X=x, Y=y)

@@ -105,17 +105,20 @@ static IrBlock *loop_over_strips(IrModule *module, SourceSpan span, const IrExpr
   const IrExpr *one = ir_int(module, 1);
   const IrExpr *rounds = make_select(
       module, cuts, make_plus(module, make(module, IR_SUB, strip->last, strip->first), 1), one);
-  const IrExpr *units = quotient_up(module, rounds, ir_int(module, (int64_t)MOST_STRIPS * STRIP_UNIT));
-  const IrExpr *width =
-      make_scalar(module, host, span, "width", make(module, IR_MUL, units, ir_int(module, STRIP_UNIT)));
+  const IrExpr *units =
+      quotient_up(module, rounds, ir_int(module, (int64_t)MOST_STRIPS * STRIP_UNIT));
+  const IrExpr *width = make_scalar(module, host, span, "width",
+                                    make(module, IR_MUL, units, ir_int(module, STRIP_UNIT)));
   const IrVar *number = ir_scalar_new(module, span, "strip", STAG_INT);
   IrBlock *body = ir_for(module, host, span, number, ir_int(module, 0),
                          make_plus(module, quotient_up(module, rounds, width), -1), one);
   const IrExpr *offset = make(module, IR_MUL, ir_read(module, number), width);
-  strip->first = make_scalar(module, body, span, "first", make(module, IR_ADD, strip->first, offset));
+  strip->first =
+      make_scalar(module, body, span, "first", make(module, IR_ADD, strip->first, offset));
   const IrExpr *end = make(module, IR_ADD, strip->first, make_plus(module, width, -1));
-  strip->last = make_scalar(module, body, span, "last",
-                            make_select(module, cuts, make(module, IR_MIN, end, strip->last), strip->last));
+  strip->last =
+      make_scalar(module, body, span, "last",
+                  make_select(module, cuts, make(module, IR_MIN, end, strip->last), strip->last));
   return body;
 }
 
