@@ -128,4 +128,5 @@ def test_package_depends_on_what_programs_are_linked_with(package, unpacked, tmp
     execute(unpacked / "bin/stagc", "p.tsl", cwd=tmp_path, env={"STAGC_CC": compiler})
     linked = re.findall(r"^/usr/\S+\.so$", (tmp_path / "words").read_text(), re.MULTILINE)
     owners = {line.split(":")[0] for line in execute("dpkg", "-S", *linked).stdout.splitlines()}
-    assert owners and owners <= set(depends)
+    assert owners
+    assert owners <= set(depends)
