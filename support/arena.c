@@ -8,11 +8,8 @@
 // Chunks start small and double, so that an arena is cheap enough for a single task.
 enum { FIRST_CHUNK_BYTES = 960, LARGEST_CHUNK_BYTES = 64 * 1024, FIRST_CAPACITY = 4 };
 
-struct ArenaChunk {
-  ArenaChunk *next;
-  size_t used, capacity;
-  max_align_t data[];
-};
+// The C library keeps freed memory up to this size for each thread, but calloc() passes it by.
+enum { LARGEST_CACHED_BYTES = 1024 };
 
 static _Noreturn void out_of_memory(void) {
   fputs("fatal: out of memory\n", stderr);
@@ -27,9 +24,12 @@ static size_t checked_bytes(size_t count, size_t size) {
 }
 
 void *must_allocate(size_t count, size_t size) {
-  void *memory = calloc(1, checked_bytes(count, size));
+  size_t bytes = checked_bytes(count, size);
+  void *memory = bytes <= LARGEST_CACHED_BYTES ? malloc(bytes) : calloc(1, bytes);
   if (!memory)
     out_of_memory();
+  if (bytes <= LARGEST_CACHED_BYTES)
+    explicit_bzero(memory, bytes); // The compiler would turn memset() back into calloc().
   return memory;
 }
 
@@ -40,27 +40,17 @@ void *must_resize(void *memory, size_t count, size_t size) {
   return resized;
 }
 
-void *arena_allocate(Arena *arena, size_t count, size_t size) {
+void *arena_extend(Arena *arena, size_t count, size_t size) {
   size_t align = _Alignof(max_align_t);
   size_t bytes = (checked_bytes(count, size) + align - 1) / align * align;
-  ArenaChunk *chunk = arena->chunks;
-  if (!chunk || chunk->capacity - chunk->used < bytes) {
-    size_t usual = chunk ? 2 * chunk->capacity : FIRST_CHUNK_BYTES;
-    if (usual > LARGEST_CHUNK_BYTES)
-      usual = LARGEST_CHUNK_BYTES;
-    size_t capacity = bytes > usual ? bytes : usual;
-    chunk = must_resize(NULL, 1, sizeof *chunk + capacity);
-    *chunk = (ArenaChunk){.next = arena->chunks, .capacity = capacity};
-    arena->chunks = chunk;
-  }
-  char *memory = (char *)chunk->data + chunk->used;
-  chunk->used += bytes;
-  return memset(memory, 0, bytes);
-}
-
-void *arena_copy(Arena *arena, const void *from, size_t count, size_t size) {
-  void *copy = arena_allocate(arena, count, size);
-  return count > 0 ? memcpy(copy, from, count * size) : copy;
+  size_t usual = arena->chunks ? 2 * arena->chunks->capacity : FIRST_CHUNK_BYTES;
+  if (usual > LARGEST_CHUNK_BYTES)
+    usual = LARGEST_CHUNK_BYTES;
+  size_t capacity = bytes >= usual ? bytes + align : usual;
+  ArenaChunk *chunk = must_allocate(1, sizeof *chunk + capacity);
+  *chunk = (ArenaChunk){.next = arena->chunks, .used = bytes, .capacity = capacity};
+  arena->chunks = chunk;
+  return chunk->data;
 }
 
 char *arena_format(Arena *arena, const char *format, ...) {
@@ -90,6 +80,7 @@ void arena_reset(Arena *arena) {
   arena->chunks = kept->next;
   arena_free(arena);
   kept->next = NULL;
+  memset(kept->data, 0, kept->used);
   kept->used = 0;
   arena->chunks = kept;
 }

@@ -4,6 +4,7 @@
 #include "support/problem.h"
 
 #include <stddef.h>
+#include <string.h>
 
 /// Zeroed memory for bookkeeping; release it with free(). Aborts if there is none, so tensor data,
 /// whose size the user chooses, must not come from here.
@@ -12,16 +13,39 @@ void *must_allocate(size_t count, size_t size);
 /// Like realloc(), under the rules of must_allocate(). The added part is not zeroed.
 void *must_resize(void *memory, size_t count, size_t size);
 
+/// What is not in use yet is zero.
 typedef struct ArenaChunk ArenaChunk;
+struct ArenaChunk {
+  ArenaChunk *next;
+  size_t used, capacity; ///< Multiples of the alignment.
+  max_align_t data[];
+};
 
 /// A zeroed Arena is empty.
 typedef struct {
   ArenaChunk *chunks;
 } Arena;
 
+/// For arena_allocate(): the same, in a new chunk.
+void *arena_extend(Arena *arena, size_t count, size_t size);
+
 /// Zeroed memory, aligned for any type, that lives until the arena is reset or freed.
-void *arena_allocate(Arena *arena, size_t count, size_t size);
-void *arena_copy(Arena *arena, const void *from, size_t count, size_t size);
+static inline void *arena_allocate(Arena *arena, size_t count, size_t size) {
+  ArenaChunk *chunk = arena->chunks;
+  size_t bytes = 0;
+  if (!chunk || __builtin_mul_overflow(count, size, &bytes) ||
+      bytes >= chunk->capacity - chunk->used)
+    return arena_extend(arena, count, size);
+  char *memory = (char *)chunk->data + chunk->used;
+  chunk->used += ((bytes - (bytes > 0)) | (_Alignof(max_align_t) - 1)) + 1;
+  return memory;
+}
+
+static inline void *arena_copy(Arena *arena, const void *from, size_t count, size_t size) {
+  void *copy = arena_allocate(arena, count, size);
+  return count > 0 ? memcpy(copy, from, count * size) : copy;
+}
+
 char *arena_format(Arena *arena, const char *format, ...) PRINTF_LIKE(2, 3);
 
 /// Returns `items`, or a copy of it, with room for one more than `count` items. The array must have

@@ -12,54 +12,10 @@ Range range_part(Range range, int64_t part, int64_t parts) {
   return (Range){lo, part + 1 == parts ? range.hi : lo + size + (part < extra)};
 }
 
-int64_t box_size(int rank, const Range *box) {
-  int64_t volume = 1;
-  for (int m = 0; m < rank; m++)
-    if (__builtin_mul_overflow(volume, range_length(box[m]), &volume))
-      volume = INT64_MAX;
-  return volume;
-}
-
-double box_measure(int rank, const Range *box) {
-  double measure = 1;
-  for (int m = 0; m < rank; m++)
-    measure *= (double)range_length(box[m]);
-  return measure;
-}
-
-bool box_is_empty(int rank, const Range *box) {
-  for (int m = 0; m < rank; m++)
-    if (box[m].hi <= box[m].lo)
-      return true;
-  return false;
-}
-
-bool box_equal(int rank, const Range *a, const Range *b) {
-  return box_contains(rank, a, b) && box_contains(rank, b, a);
-}
-
-bool box_contains(int rank, const Range *outer, const Range *inner) {
-  for (int m = 0; m < rank; m++)
-    if (inner[m].lo < outer[m].lo || inner[m].hi > outer[m].hi)
-      return false;
-  return true;
-}
-
-void box_set(int rank, Range *to, const Range *from) {
-  for (int m = 0; m < rank; m++)
-    to[m] = from[m];
-}
-
 uint64_t box_hash(uint64_t hash, int rank, const Range *box) {
   for (int m = 0; m < rank; m++)
     hash = random_mix(random_mix(hash, (uint64_t)box[m].lo), (uint64_t)box[m].hi);
   return hash;
-}
-
-bool box_intersect(int rank, const Range *a, const Range *b, Range *out) {
-  for (int m = 0; m < rank; m++)
-    out[m] = (Range){max64(a[m].lo, b[m].lo), min64(a[m].hi, b[m].hi)};
-  return !box_is_empty(rank, out);
 }
 
 void box_extend(int rank, Range *hull, const Range *box) {

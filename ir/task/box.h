@@ -28,20 +28,57 @@ static inline int64_t range_length(Range range) {
 /// Part `part` of `parts` nearly equal ones.
 Range range_part(Range range, int64_t part, int64_t parts);
 
-int64_t box_size(int rank, const Range *box);
+static inline int64_t box_size(int rank, const Range *box) {
+  int64_t volume = 1;
+  for (int m = 0; m < rank; m++)
+    if (__builtin_mul_overflow(volume, range_length(box[m]), &volume))
+      volume = INT64_MAX;
+  return volume;
+}
 
 /// The size of a box that may be far too large to count, as those of sparse tensors are.
-double box_measure(int rank, const Range *box);
-bool box_is_empty(int rank, const Range *box);
-bool box_equal(int rank, const Range *a, const Range *b);
-bool box_contains(int rank, const Range *outer, const Range *inner);
-void box_set(int rank, Range *to, const Range *from);
+static inline double box_measure(int rank, const Range *box) {
+  double measure = 1;
+  for (int m = 0; m < rank; m++)
+    measure *= (double)range_length(box[m]);
+  return measure;
+}
+
+static inline bool box_is_empty(int rank, const Range *box) {
+  for (int m = 0; m < rank; m++)
+    if (box[m].hi <= box[m].lo)
+      return true;
+  return false;
+}
+
+static inline bool box_equal(int rank, const Range *a, const Range *b) {
+  for (int m = 0; m < rank; m++)
+    if (a[m].lo != b[m].lo || a[m].hi != b[m].hi)
+      return false;
+  return true;
+}
+
+static inline bool box_contains(int rank, const Range *outer, const Range *inner) {
+  for (int m = 0; m < rank; m++)
+    if (inner[m].lo < outer[m].lo || inner[m].hi > outer[m].hi)
+      return false;
+  return true;
+}
+
+static inline void box_set(int rank, Range *to, const Range *from) {
+  for (int m = 0; m < rank; m++)
+    to[m] = from[m];
+}
 
 /// Mixes a box into a hash.
 uint64_t box_hash(uint64_t hash, int rank, const Range *box);
 
 /// Returns whether anything is left. `out` may be `a` or `b`.
-bool box_intersect(int rank, const Range *a, const Range *b, Range *out);
+static inline bool box_intersect(int rank, const Range *a, const Range *b, Range *out) {
+  for (int m = 0; m < rank; m++)
+    out[m] = (Range){max64(a[m].lo, b[m].lo), min64(a[m].hi, b[m].hi)};
+  return !box_is_empty(rank, out);
+}
 
 /// Grows `hull` until it holds `box`.
 void box_extend(int rank, Range *hull, const Range *box);

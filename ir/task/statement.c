@@ -18,7 +18,7 @@ static Wide product(int64_t a, int64_t b) {
   return wide_clamp((Wide)a * b, (Wide)1 << 120);
 }
 
-Range index_range(const IndexMap *index, const Range *box) {
+static Range wide_index_range(const IndexMap *index, const Range *box) {
   Wide lo = index->low;
   Wide hi = index->high;
   for (int t = 0; t < index->term_count; t++) {
@@ -31,10 +31,27 @@ Range index_range(const IndexMap *index, const Range *box) {
   return (Range){saturate(lo), saturate(hi + 1)};
 }
 
+// Nearly every index is a constant, or an axis plus one, and far from overflowing.
+static inline Range find_index_range(const IndexMap *index, const Range *box) {
+  if (index->term_count == 0 && index->high < INT64_MAX && index->low > INT64_MIN)
+    return (Range){index->low, index->high + 1};
+  Range range;
+  if (index->term_count == 1 && index->terms[0].scale == 1 &&
+      !__builtin_add_overflow(index->low, box[index->terms[0].axis].lo, &range.lo) &&
+      !__builtin_add_overflow(index->high, box[index->terms[0].axis].hi, &range.hi) &&
+      range.lo > INT64_MIN && range.hi > INT64_MIN)
+    return range;
+  return wide_index_range(index, box);
+}
+
+Range index_range(const IndexMap *index, const Range *box) {
+  return find_index_range(index, box);
+}
+
 bool operand_region(const Operand *operand, const Range *box, Range *region) {
   bool touches = true;
   for (int m = 0; m < operand->rank; m++) {
-    Range range = index_range(&operand->indices[m], box);
+    Range range = find_index_range(&operand->indices[m], box);
     if (!box_intersect(1, &range, &operand->bounds[m], &region[m])) {
       region[m] = (Range){0, 0};
       touches = false;
@@ -72,6 +89,8 @@ static Wide term_reach(Term term, const Range *domain) {
 }
 
 const Term *index_leading_term(const IndexMap *index, const Range *domain) {
+  if (index->term_count == 1 && index->low == index->high)
+    return range_length(domain[index->terms[0].axis]) > 1 ? index->terms : NULL;
   Wide reach = (Wide)index->high - index->low;
   for (int t = 0; t < index->term_count; t++)
     reach += term_reach(index->terms[t], domain);
