@@ -176,15 +176,10 @@ Status pipeline_print(const Job *job, const char *output) {
   return status;
 }
 
-static bool publish_header(const IrModule *module, const char *path, Problem *problem) {
-  Bytes text = {0};
-  FILE *out = open_memstream(&text.data, &text.size);
-  if (out)
-    library_write_header(module, out);
-  bool published = out && fclose(out) == 0 ? file_publish(path, text, false, problem)
-                                           : problem_set(problem, "out of memory");
-  free(text.data);
-  return published;
+static bool write_header(const void *module, FILE *out, Problem *problem) {
+  (void)problem;
+  library_write_header(module, out);
+  return true;
 }
 
 Status pipeline_compile(const Job *job, Toolchain *toolchain, const char *output) {
@@ -196,7 +191,7 @@ Status pipeline_compile(const Job *job, Toolchain *toolchain, const char *output
   if (status == STATUS_OK &&
       !((!library || draft_check(library->header, &problem)) &&
         toolchain_build(toolchain, &generators, output, &problem) &&
-        (!library || publish_header(stages.module, library->header, &problem))))
+        (!library || file_generate(library->header, write_header, stages.module, &problem))))
     status = report(job->errors, STATUS_FAILED, &problem);
   free_stages(&stages);
   return status;

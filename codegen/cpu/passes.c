@@ -106,7 +106,8 @@ typedef struct {
 } Pass;
 
 static const Pass passes[] = {
-    {"interface", pass_interface, NULL, "adds the pointer to the thread's scratch memory"},
+    {"interface", pass_interface, NULL,
+     "adds the last parameters, such as the thread's scratch memory"},
     {"sinks", pass_sinks, NULL, "turns writes to sparse tensors into stores and calls"},
     {"complex", NULL, "convert-complex-to-standard", "expands complex arithmetic into real"},
     {"contract", pass_contract, NULL, "packs and tiles each contraction"},

@@ -3,7 +3,6 @@
 
 #include "codegen/sparse/sparse.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /// A function of the module, and its text without name or locations.
@@ -20,42 +19,10 @@ typedef struct {
   bool stops; ///< Whether some kernel can fail.
 } Assembly;
 
-static void write_text(MlirStringRef text, void *file) {
-  fwrite(text.data, 1, text.length, file);
-}
-
-static void print_op(MlirOperation op, bool standalone, FILE *out) {
-  MlirOpPrintingFlags flags = mlirOpPrintingFlagsCreate();
-  mlirOpPrintingFlagsEnableDebugInfo(flags, standalone, false);
-  if (!standalone) {
-    mlirOpPrintingFlagsPrintGenericOpForm(flags);
-    mlirOpPrintingFlagsUseLocalScope(flags);
-  }
-  mlirOperationPrintWithFlags(op, flags, write_text, out);
-  mlirOpPrintingFlagsDestroy(flags);
-}
-
-void kernels_print(MlirModule module, FILE *out) {
-  print_op(mlirModuleGetOperation(module), true, out);
-}
-
-static const char *function_text(Arena *arena, MlirOperation op) {
-  char *text = NULL;
-  size_t length = 0;
-  FILE *out = open_memstream(&text, &length);
-  if (!out)
-    abort();
-  print_op(op, false, out);
-  fclose(out);
-  const char *copy = arena_copy(arena, text, length + 1, 1);
-  free(text);
-  return copy;
-}
-
 /// Keeps the function under a new name, or drops it for an earlier one that is the same.
 static const char *share(Assembly *assembly, MlirOperation op) {
   Builder *b = &assembly->builder;
-  const char *text = function_text(&b->arena, op);
+  const char *text = mlir_text(&b->arena, op, false);
   for (int k = 0; k < assembly->function_count; k++) {
     if (strcmp(assembly->functions[k].text, text) == 0) {
       mlirOperationDestroy(op);

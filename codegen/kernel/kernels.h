@@ -5,7 +5,6 @@
 #include "support/problem.h"
 
 #include <mlir-c/IR.h>
-#include <stdio.h>
 
 /// A kernel that has filled its fault calls this function, which does not return.
 #define KERNEL_STOP "stag_stop"
@@ -14,9 +13,6 @@ bool kernels_is_stop(MlirOperation op);
 
 /// Builds the module, and records in each statement of the plan which kernels it calls, and how.
 MlirModule kernels_build(Plan *plan, MlirContext context);
-
-/// Prints the module with its source locations.
-void kernels_print(MlirModule module, FILE *out);
 
 /// Turns each call of KERNEL_STOP into a return of 1. Structured control flow has no early exit, so
 /// the kernels that can fail become branches and blocks.
