@@ -55,7 +55,7 @@ static bool run_step(const Job *job, int part, Worker *worker, Failure *failure)
 }
 
 static double panel_bytes(const Matrix *matrix) {
-  double entry = sizeof(double) * (element_is_real(matrix->type) ? 1 : 2);
+  double entry = (double)sizeof(double) * (element_is_real(matrix->type) ? 1 : 2);
   return entry * (double)matrix->shape[0] * (double)matrix->shape[1];
 }
 

@@ -170,7 +170,7 @@ static Range longest_segment(Cuts cuts) {
 }
 
 void fit_cuts(const Machine *machine, Arena *arena, const Version *tensor, Cuts *cuts) {
-  if (tensor->format || tensor->replicated)
+  if (tensor->rank <= 0 || tensor->format || tensor->replicated)
     return;
   Range box[STAG_MAX_RANK];
   for (int m = 0; m < tensor->rank; m++)

@@ -75,7 +75,8 @@ START_TEST(extents_never_overlap_and_are_used_again) {
   for (uint64_t round = 0; round < ROUNDS; round++) {
     Extent *extent = &extents[random_mix(round, 0) % EXTENTS];
     spill_give(spill, extent);
-    ck_assert(spill_take(spill, 1 + (random_mix(round, 1) % (MOST_PAGES * page)), extent, &problem));
+    ck_assert(
+        spill_take(spill, 1 + (random_mix(round, 1) % (MOST_PAGES * page)), extent, &problem));
     ck_assert_int_lt(extent->offset, (int64_t)page * 2 * EXTENTS * MOST_PAGES);
     for (const Extent *other = extents; other < extents + EXTENTS; other++)
       ck_assert(other == extent || other->offset + (int64_t)other->bytes <= extent->offset ||
