@@ -169,6 +169,7 @@ def speed(bench: Bench) -> Iterator[str]:
         result = pyttb.cp_als(x, rank, 0, sweeps, init=pyttb.ktensor(start), printitn=0)
         return time.perf_counter() - begin, result[2]["fit"]
 
+    theirs(1)  # Untimed, as it loads code.
     rounds = []
     for _ in range(ROUNDS):
         (short, _), (long, fit) = theirs(1), theirs(1 + more)

@@ -27,7 +27,7 @@ static const Pass passes[] = {
     {"probe", pass_probe, false, "takes the remaining checks out of sparse nests"},
     {"guard", pass_guard, false, "skips code that stores zeros over zeros"},
     {"sample", pass_sample, true, "computes a tensor only where a sparse one has entries"},
-    {"factors", pass_factors, true, "factors products along the levels of a sparse tensor"},
+    {"factors", pass_factors, true, "joins a sparse tensor and its dense factors in one sum"},
     {"networks", pass_find_networks, true, "marks products whose order is chosen at run time"},
     {"split", pass_split, false, "splits other sums over three or more factors"},
     {"common", pass_common, true, "reuses what an earlier nest has computed"},
