@@ -147,7 +147,7 @@ typedef struct {
 static bool build_tidy(const Building *building) {
   const stag_tensor *tensor = building->source.tensor;
   Range rows = building->rows;
-  int64_t *lengths = malloc((size_t)range_length(rows) * sizeof *lengths);
+  int64_t *lengths = calloc((size_t)range_length(rows) + 1, sizeof *lengths);
   for (int64_t row = rows.lo; lengths && row < rows.hi; row++)
     lengths[row - rows.lo] = range_length(positions_of(tensor, (Range){row, row + 1}));
   bool shaped = lengths && packed_shape_matrix(building->to, lengths);

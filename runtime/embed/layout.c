@@ -74,8 +74,9 @@ static double cut_at_boxes(stag_layout *layout, int ranks) {
       layout_box(layout, r, box);
       if (box_is_empty(layout->rank, box))
         continue;
-      cut_list_add(&list, box[m].lo);
-      cut_list_add(&list, box[m].hi);
+      const Comb *comb = &layout_part(layout, r)[m];
+      cut_list_add(&list, comb->first);
+      cut_list_add(&list, comb->first + comb->count);
     }
     layout->cuts[m] = cut_list_finish(&list);
     cells *= (double)layout->cuts[m].count;

@@ -46,7 +46,8 @@ static double *part_at(const Part *part, int64_t i, int64_t j) {
   return part->data + (i * part->strides[0]) + (j * part->strides[1]);
 }
 
-#define EACH_ENTRY(part, i, j)                                                                     \
+/// Visits the local indices i and j.
+#define EACH_ENTRY(part)                                                                           \
   for (int64_t i = 0; i < stag_layout_local_length((part)->layout, 0); i++)                        \
     for (int64_t j = 0; j < stag_layout_local_length((part)->layout, 1); j++)
 
@@ -54,7 +55,7 @@ static double *part_at(const Part *part, int64_t i, int64_t j) {
 static void round_trip(Host *host, Part *part, bool own_strides) {
   stag_context *context = host->context;
   const int64_t *strides = own_strides ? part->strides : NULL;
-  EACH_ENTRY(part, i, j) {
+  EACH_ENTRY(part) {
     *part_at(part, i, j) = entry(part->rows[i], part->columns[j]);
   }
   stag_tensor *t[6] = {0};
@@ -62,7 +63,7 @@ static void round_trip(Host *host, Part *part, bool own_strides) {
   OK(affine_run(context, 1, NULL, t[0], &t[1], &t[2], &t[3], NULL));
   OK(stag_tensor_keep(context, t[0], &t[4]));
   OK(stag_tensor_read(context, t[1], part->layout, STAG_F64, part->data, strides));
-  EACH_ENTRY(part, i, j) {
+  EACH_ENTRY(part) {
     EXPECT(*part_at(part, i, j) == (2 * entry(part->rows[i], part->columns[j])) + 1);
   }
   expect_affine(host, t[2], 1, 0);
@@ -71,7 +72,7 @@ static void round_trip(Host *host, Part *part, bool own_strides) {
   OK(affine_run(context, 0, NULL, t[0], &t[5], NULL, NULL, NULL));
   expect_affine(host, t[5], 4, 2);
   OK(stag_tensor_read(context, t[3], part->layout, STAG_F64, part->data, strides));
-  EACH_ENTRY(part, i, j) {
+  EACH_ENTRY(part) {
     double old = entry(part->rows[i], part->columns[j]);
     EXPECT(*part_at(part, i, j) == (old == entry(0, 0) ? -1 : old));
   }
@@ -121,7 +122,7 @@ static void test_halos(Host *host, double *memory) {
   make_box(host, &part, (int64_t[]){host->rank, 3}, (int64_t[]){100, 9});
   stag_tensor *a = wrap_rows(host, N, M);
   OK(stag_tensor_read(host->context, a, part.layout, STAG_F64, memory, NULL));
-  EACH_ENTRY(&part, i, j) {
+  EACH_ENTRY(&part) {
     EXPECT(*part_at(&part, i, j) == entry(part.rows[i], part.columns[j]));
   }
   stag_tensor_release(a);
