@@ -11,7 +11,7 @@ typedef struct {
   const Source *source;
   FILE *errors;
   const Library *library; ///< NULL unless it makes one.
-  const Source *kernels; ///< The file of --kernels, or NULL.
+  const Source *kernels;  ///< The file of --kernels, or NULL.
 } Job;
 
 /// Prints the problem as stagc's own error, and returns `status`.

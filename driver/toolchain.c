@@ -14,8 +14,8 @@
 // Each list ends with NULL.
 static const char *const archive_names[] = {STAG_ARCHIVES NULL};
 static const char *const link_flags[] = {STAG_LINK_FLAGS NULL};
-static const char *const host_flags[] = {"-std=c11",          "-O1", "-fno-math-errno",
-                                         "-ffp-contract=off", "-pipe", "-w",    NULL};
+static const char *const host_flags[] = {
+    "-std=c11", "-O1", "-fno-math-errno", "-ffp-contract=off", "-pipe", "-w", NULL};
 static const char *const openacc_flags[] = {"-O2", "-fopenacc", "-foffload-options=-lm", NULL};
 
 static bool find_under(Toolchain *toolchain, const char *prefix) {

@@ -8,11 +8,11 @@
 
 typedef struct {
   Arena arena;
-  const char *compiler; ///< $STAGC_CC, or the one that built the runtime.
-  const char *self;     ///< The stagc executable.
-  const char *include;  ///< The folder of the runtime's headers.
-  const char *entry;    ///< The runtime's function that main() calls, if not stag_main().
-  const char *lib;      ///< The folder of its libraries.
+  const char *compiler;   ///< $STAGC_CC, or the one that built the runtime.
+  const char *self;       ///< The stagc executable.
+  const char *include;    ///< The folder of the runtime's headers.
+  const char *entry;      ///< The runtime's function that main() calls, if not stag_main().
+  const char *lib;        ///< The folder of its libraries.
   const Library *library; ///< What to make instead of an executable, or NULL.
   const char **archives;
   int archive_count;

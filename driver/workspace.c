@@ -17,7 +17,7 @@ enum { LOG_LIMIT = 64 << 20, LONGEST_FILE_NAME = 16 };
 static const char *const file_names[WORK_FILE_COUNT] = {
     [WORK_HOST_C] = "host.c",     [WORK_HOST_OBJECT] = "host.o",
     [WORK_KERNELS] = "kernels.o", [WORK_PROGRAM] = "program",
-    [WORK_LOG] = "log", [WORK_EXPORTS] = "exports.map",
+    [WORK_LOG] = "log",           [WORK_EXPORTS] = "exports.map",
 };
 
 static const int fatal_signals[] = {SIGHUP,  SIGINT,  SIGQUIT, SIGTERM, SIGPIPE,

@@ -74,7 +74,8 @@ static bool load_code(Device *device, const stag_device_code *code, Problem *pro
                      must_allocate(count, sizeof(unsigned))};
   device->modules = device->module = module;
   for (size_t f = 0; f < count && !device->broken; f++)
-    device_check(device, driver->module_function(&module->functions[f], handle, code->functions[f]));
+    device_check(device,
+                 driver->module_function(&module->functions[f], handle, code->functions[f]));
   return !device->broken;
 }
 
@@ -115,7 +116,8 @@ Device *device_open(const stag_device_code *code, int ordinal, int ranks, Proble
   pthread_mutex_init(&device->lock, NULL);
   device->ticket = 1;
   if (driver_open(code->vendor, &device->driver, &device->problem) &&
-      choose_device(device, ordinal, ranks) && load_code(device, code, &device->problem) && make_streams(device))
+      choose_device(device, ordinal, ranks) && load_code(device, code, &device->problem) &&
+      make_streams(device))
     return device;
   *problem = device->problem;
   device_close(device);

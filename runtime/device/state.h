@@ -44,7 +44,7 @@ struct Device {
   Handle context;
   Handle foreign; ///< The context that the host's thread had.
   Module *modules;
-  Module *module; ///< The one in use.
+  Module *module;           ///< The one in use.
   Handle compute, transfer; ///< Streams.
 
   /// Jobs are numbered as they are issued. Event t % DEVICE_EVENTS follows job t or a later one.
