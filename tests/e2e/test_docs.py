@@ -26,6 +26,7 @@ BLOCK = re.compile(
 )
 COMMAND = re.compile(r"(\$ |\w+=\S* )*((build/)?stagc|\./\w+|mpirun|srun|cmake|python3?|sudo) ")
 NEEDS_MPI = re.compile(r"mpi(run|cc|fort|-c)|--ranks=(?!1\b)\d|calibrate")
+OURS = re.compile(r"(build/|\S*bin/)?stagc|\./\w+|(bench|samples|tests)/\S+\.py")
 FLAG = re.compile(r"(?<![\w-])--[a-z][\w-]*")
 PATH = re.compile(r"(?<![\w./$-])(?:samples|machines|bench|tests|docs)/[\w./-]*\w(?![\w*{/.])")
 FIGURE = r"~?-?\d[\d.]*(?:e[-+]?\d+)?(?: (?:s|ms|us|bytes|[KMGT]iB)\b)?"
@@ -156,9 +157,7 @@ def flags(stag):
 def unknown_words(command, compiler_flags, program_flags):
     """What one simple command names that does not exist."""
     words = shlex.split(re.sub(r"[\[\]'\"]", "", command), comments=True)
-    starts = [
-        k for k, word in enumerate(words) if re.fullmatch(r"(build/|\S*bin/)?stagc|\./\w+", word)
-    ]
+    starts = [k for k, word in enumerate(words) if OURS.fullmatch(word)]
     if not starts:
         return []
     name, *rest = words[starts[0] :]
@@ -167,6 +166,8 @@ def unknown_words(command, compiler_flags, program_flags):
         if not re.search(rf"^ *(\S+ \| )*{task}( \| \S+)*\)", (ROOT / "dev").read_text(), re.M):
             return [task]
         known = tool_flags() | program_flags | compiler_flags
+    elif name.endswith(".py"):
+        known = tool_flags()
     elif name.endswith("stagc"):
         known = compiler_flags | (program_flags if {"run", "interpret"} & {*rest[:1]} else set())
     else:
