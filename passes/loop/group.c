@@ -79,13 +79,19 @@ typedef struct {
   int waiting[MAX_WAITING];
   int waiting_count;
   bool may_fail; ///< A second member that may fail could report its error ahead of the first's.
+  bool writes_sparse; ///< Whether members may.
   int gain;
 } Plan;
 
-static const IrNest *groupable_nest(const Sequence *sequence, int k) {
+static bool is_sparse_result(const IrAccess *access) {
+  return access->tensor->format && access->use != STAG_READ;
+}
+
+static const IrNest *groupable_nest(const Sequence *sequence, int k, bool writes_sparse) {
   const IrStmt *stmt = sequence_get(sequence, k, IR_NEST);
   for (int a = 0; stmt && a < stmt->nest.access_count; a++)
-    if (stmt->nest.accesses[a].tensor->format && stmt->nest.accesses[a].use != STAG_READ)
+    if (is_sparse_result(&stmt->nest.accesses[a]) &&
+        (!writes_sparse || stmt->nest.accesses[a].use == STAG_UPDATE))
       return NULL;
   return stmt && stmt->nest.role == STAG_PLAIN ? &stmt->nest : NULL;
 }
@@ -122,7 +128,7 @@ static void join(const Sequence *sequence, Plan *plan, int k, int axis, int gain
 }
 
 static bool try_to_join(const Sequence *sequence, Plan *plan, int k) {
-  const IrNest *nest = groupable_nest(sequence, k);
+  const IrNest *nest = groupable_nest(sequence, k, plan->writes_sparse);
   if (!nest || (plan->may_fail && sequence->steps[k].footprint.may_fail))
     return false;
   const IrAxis *shared = &plan->members.nests[0]->axes[plan->members.axes[0]];
@@ -150,8 +156,8 @@ static bool overtakes_all(const Sequence *sequence, int k, const int *others, in
   return true;
 }
 
-static Plan plan_along(const Sequence *sequence, int first, int axis) {
-  Plan plan = {0};
+static Plan plan_along(const Sequence *sequence, int first, int axis, bool writes_sparse) {
+  Plan plan = {.writes_sparse = writes_sparse};
   if (gain_of_joining(&plan.members, &sequence->steps[first].stmt->nest, axis) < 0)
     return plan;
   join(sequence, &plan, first, axis, 0);
@@ -167,12 +173,45 @@ static Plan plan_along(const Sequence *sequence, int first, int axis) {
   return plan;
 }
 
+/// Whether a sparse tensor that member `writer` writes need only exist one strip at a time, which is
+/// the only way that the runtime can keep it in a group.
+static bool is_passed_on(const Sequence *sequence, const Plan *plan, int writer,
+                         const IrVar *tensor) {
+  const Members *members = &plan->members;
+  int last = plan->steps[members->count - 1];
+  int allocation = sequence_fresh_alloc(sequence, plan->steps[writer], tensor);
+  for (int m = 0; m < members->count; m++)
+    for (int k = 0; k < members->nests[m]->access_count; k++) {
+      const IrAccess *access = &members->nests[m]->accesses[k];
+      if (access->tensor == tensor && m != writer &&
+          (access->use != STAG_READ || !format_equal(access->format, tensor->format)))
+        return false;
+    }
+  for (int n = 0; n < plan->waiting_count && plan->waiting[n] < last; n++)
+    if (footprint_effects(&sequence->steps[plan->waiting[n]].footprint, tensor))
+      return false;
+  return allocation >= 0 && sequence_is_dead_after(sequence, last, tensor) &&
+         (sharing_of(members, tensor).modes & bit_at(tensor->format->levels[0].mode));
+}
+
+static bool keeps_no_sparse_result(const Sequence *sequence, const Plan *plan) {
+  for (int m = 0; m < plan->members.count; m++)
+    for (int k = 0; k < plan->members.nests[m]->access_count; k++) {
+      const IrAccess *access = &plan->members.nests[m]->accesses[k];
+      if (is_sparse_result(access) && !is_passed_on(sequence, plan, m, access->tensor))
+        return false;
+    }
+  return true;
+}
+
 static Plan best_plan(const Sequence *sequence, int first) {
-  const IrNest *nest = groupable_nest(sequence, first);
+  const IrNest *nest = groupable_nest(sequence, first, true);
   Plan best = {0};
   for (int axis = 0; nest && axis < nest->axis_count; axis++) {
-    Plan plan = plan_along(sequence, first, axis);
-    if (plan.gain > best.gain)
+    Plan plan = plan_along(sequence, first, axis, true);
+    if (!keeps_no_sparse_result(sequence, &plan))
+      plan = plan_along(sequence, first, axis, false);
+    if (plan.gain > best.gain && keeps_no_sparse_result(sequence, &plan))
       best = plan;
   }
   return best;

@@ -1,5 +1,6 @@
 #include "runtime/sparse/sink.h"
 
+#include "runtime/execute/storage.h"
 #include "runtime/sparse/sorter.h"
 #include "support/random.h"
 
@@ -251,4 +252,14 @@ bool sinks_finish(Buffer *target, Sink *const *sinks, int count) {
     return packed_build_from(target, &keys, sinks[0]->sorter.repeats);
   entries_free(&keys);
   return false;
+}
+
+bool sink_drain(Sink *sink, Buffer *target) {
+  storage_clear(target);
+  bool drained = !sink->failed && close_fibre(sink) && sinks_finish(target, &sink, 1) &&
+                 (target->data || packed_build(target, NULL, 0));
+  fibres_free(&sink->closed);
+  sink->fibre = (stag_sink){0};
+  sink->ordered = true;
+  return drained;
 }

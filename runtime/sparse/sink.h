@@ -21,5 +21,9 @@ bool sink_failed(const Sink *sink);
 /// Call this after the kernel, on its thread. Returns false if memory has run out.
 bool sink_close(Sink *sink);
 
+/// Replaces the contents of the target, which was empty when the sink was made, by what has been
+/// appended, and leaves the sink ready for more. Returns false if memory has run out.
+bool sink_drain(Sink *sink, Buffer *target);
+
 /// Writes closed sinks into their target, in order. Returns false if memory has run out.
 bool sinks_finish(Buffer *target, Sink *const *sinks, int count);
