@@ -143,7 +143,9 @@ typedef struct {
 /// running them one after another is always right. The compiler promises that, if the shared axes
 /// have equal bounds: where a tensor is written by one statement and accessed by another, both
 /// index one same mode by exactly the shared axis, or else both reduce into it with the same
-/// built-in monoid. A temporary is of the first kind, and is fresh from stag_fill().
+/// built-in monoid. A temporary is of the first kind, and is fresh from stag_fill(). Only a
+/// temporary may be a sparse result: one statement appends to it, and later ones read it in its own
+/// format.
 typedef struct {
   int count;
   const stag_statement *const *statements;

@@ -173,8 +173,8 @@ static Plan plan_along(const Sequence *sequence, int first, int axis, bool write
   return plan;
 }
 
-/// Whether a sparse tensor that member `writer` writes need only exist one strip at a time, which is
-/// the only way that the runtime can keep it in a group.
+/// Whether a sparse tensor that member `writer` writes need only exist one strip at a time, which
+/// is the only way that the runtime can keep it in a group.
 static bool is_passed_on(const Sequence *sequence, const Plan *plan, int writer,
                          const IrVar *tensor) {
   const Members *members = &plan->members;

@@ -7,6 +7,7 @@
 #include "support/random.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 // A strip should stay in the second-level cache. But what the strips share is read, and packed,
 // once for each of them, so they must be larger than that; where it is too large, the group is no
@@ -27,7 +28,8 @@ typedef struct {
   int stage;            ///< Of that access.
   int mode;
   stag_scalar fill;
-  int64_t row_bytes;
+  int64_t row_bytes; ///< An estimate if it is sparse. Its strip then has memory from the pool.
+  const stag_format *format;
 } Temporary;
 
 typedef struct {
@@ -43,6 +45,7 @@ typedef struct {
   Temporary *temporaries;
   int temporary_count;
   int64_t rows; ///< Of a strip.
+  Pool *pool;
 } Strips;
 
 static void release_stages(void *state) {
@@ -52,7 +55,7 @@ static void release_stages(void *state) {
 }
 
 static size_t strip_bytes(const Strips *strips, const Temporary *temporary) {
-  size_t bytes = (size_t)temporary->row_bytes * (size_t)strips->rows;
+  size_t bytes = temporary->format ? 0 : (size_t)temporary->row_bytes * (size_t)strips->rows;
   return ((bytes / STRIP_ALIGNMENT) + 1) * STRIP_ALIGNMENT;
 }
 
@@ -99,8 +102,9 @@ static Binding start_temporary(const Strips *strips, const Temporary *temporary,
   return (Binding){.buffer = buffer};
 }
 
-static bool run_strip(const Launch *launch, Range rows, const Binding *bindings, Worker *worker,
-                      Failure *failure) {
+// `sparse` has a buffer and its sink for each temporary that is sparse.
+static bool run_strip(const Launch *launch, Range rows, const Binding *bindings,
+                      const Binding *sparse, Worker *worker, Failure *failure) {
   const Strips *strips = launch->state;
   int outside = launch->statement.operand_count;
   arena_reset(&worker->arena);
@@ -109,7 +113,10 @@ static bool run_strip(const Launch *launch, Range rows, const Binding *bindings,
     char *memory = worker->strips;
     for (int t = 0; t < strips->temporary_count; t++) {
       const Temporary *temporary = &strips->temporaries[t];
-      if (temporary->stage == s)
+      if (temporary->format) {
+        sparse[t].buffer->box[temporary->mode] = rows;
+        inside[t] = temporary->stage == s ? sparse[t] : (Binding){.buffer = sparse[t].buffer};
+      } else if (temporary->stage == s)
         inside[t] = start_temporary(strips, temporary, rows, memory, &worker->arena);
       else
         inside[t].start = NULL;
@@ -126,6 +133,9 @@ static bool run_strip(const Launch *launch, Range rows, const Binding *bindings,
     double start = worker->laps ? seconds_now() : 0;
     if (!launch_run(stage->launch, box, own, worker, failure))
       return false;
+    for (int t = 0; t < strips->temporary_count; t++)
+      if (inside[t].sink && !sink_drain(inside[t].sink, inside[t].buffer))
+        return failure_no_memory(failure);
     if (worker->laps)
       worker->laps[s] += seconds_now() - start;
   }
@@ -137,13 +147,27 @@ static bool run_strips(const Launch *launch, const Range *box, const Binding *bi
   const Strips *strips = launch->state;
   if (!reserve_strips(strips, worker))
     return failure_no_memory(failure);
-  for (int64_t row = box->lo; row < box->hi;) {
+  Binding *sparse = must_allocate((size_t)strips->temporary_count, sizeof *sparse);
+  for (int t = 0; t < strips->temporary_count; t++) {
+    const Operand *first = strips->temporaries[t].first;
+    if (!first->format)
+      continue;
+    sparse[t].buffer = buffer_new(strips->pool, first->type, first->rank, first->bounds,
+                                  strips->temporaries[t].format);
+    sparse[t].sink = sink_new(sparse[t].buffer, first->type, first->use, first->format);
+  }
+  bool done = true;
+  for (int64_t row = box->lo; done && row < box->hi;) {
     Range rows = {row, row + min64(strips->rows, box->hi - row)};
-    if (!run_strip(launch, rows, bindings, worker, failure))
-      return false;
+    done = run_strip(launch, rows, bindings, sparse, worker, failure);
     row = rows.hi;
   }
-  return true;
+  for (int t = 0; t < strips->temporary_count; t++) {
+    sink_free(sparse[t].sink);
+    buffer_release(sparse[t].buffer);
+  }
+  free(sparse);
+  return done;
 }
 
 // On a GPU the box is one strip, and the temporary lives in registers.
@@ -277,8 +301,10 @@ static bool describe_temporary(Temporary *temporary, const Operand *merged, Rang
   if (tensor->block_count != 1 || version_is_placed(tensor))
     return false;
   temporary->fill = tensor->blocks[0]->fill;
+  temporary->format = tensor->format;
   for (int m = 0; m < merged->rank; m++)
-    if (is_shared_axis(&merged->indices[m]) && box_contains(1, &tensor->box[m], &rows)) {
+    if (is_shared_axis(&merged->indices[m]) && box_contains(1, &tensor->box[m], &rows) &&
+        (!tensor->format || tensor->format->levels[0].mode == m)) {
       temporary->mode = m;
       temporary->row_bytes = version_bytes(tensor, tensor->box) / tensor->box[m].hi;
       return true;
@@ -286,9 +312,9 @@ static bool describe_temporary(Temporary *temporary, const Operand *merged, Rang
   return false;
 }
 
-// Every stage has work along the same rows, and none writes a sparse tensor or needs the old values
-// of what it writes.
-static bool stages_fit(const Strips *strips, Range rows) {
+// Every stage has work along the same rows, and none writes a sparse tensor that stays or needs the
+// old values of what it writes.
+static bool stages_fit(const stag_group *group, const Strips *strips, Range rows) {
   for (const Stage *stage = strips->stages; stage < strips->stages + strips->stage_count; stage++) {
     const Statement *statement = &stage->launch->statement;
     if (box_is_empty(statement->axis_count, statement->domain) ||
@@ -297,7 +323,8 @@ static bool stages_fit(const Strips *strips, Range rows) {
       return false;
     for (int o = 0; o < statement->operand_count; o++)
       if (statement->operands[o].use != STAG_READ &&
-          (statement->operands[o].format || stage_uses(stage, statement->operands[o].slot, false)))
+          ((statement->operands[o].format && !is_temporary(group, statement->operands[o].slot)) ||
+           stage_uses(stage, statement->operands[o].slot, false)))
         return false;
   }
   return true;
@@ -360,12 +387,25 @@ static int64_t choose_rows(const Machine *machine, const Statement *whole, const
   return rows >= unit && (double)rows < length ? rows / unit * unit : rows;
 }
 
-static bool fuse(stag_context *context, const stag_group *group, Launch *launch) {
+// Gives the sparse temporaries, which are empty, the entries that their stages are expected to
+// write, so that later stages can be costed; or takes those back.
+static void guess_entries(const Strips *strips, bool guessing) {
+  for (const Stage *stage = strips->stages; stage < strips->stages + strips->stage_count; stage++) {
+    const Statement *statement = &stage->launch->statement;
+    for (int o = 0; o < statement->operand_count; o++) {
+      const Version *tensor = statement->operands[o].tensor;
+      if (tensor->format && statement->operands[o].use != STAG_READ && !version_is_placed(tensor))
+        tensor->blocks[0]->entries = guessing ? fmin(box_measure(tensor->rank, tensor->box),
+                                                     statement_points(statement, statement->domain))
+                                              : 0;
+    }
+  }
+}
+
+static bool lay_out(stag_context *context, const stag_group *group, Launch *launch) {
   Strips *strips = launch->state;
   Statement *whole = &launch->statement;
   Range rows = strips->stages[0].launch->statement.domain[group->axes[0]];
-  if (!stages_fit(strips, rows))
-    return false;
   whole->axis_count = 1;
   whole->domain = arena_copy(&launch->arena, &rows, 1, sizeof rows);
   for (int s = 0; s < strips->stage_count; s++) {
@@ -385,6 +425,16 @@ static bool fuse(stag_context *context, const stag_group *group, Launch *launch)
     return false;
   strips->rows = choose_rows(&context->scheduler.machine, whole, strips);
   return strips->rows > 0;
+}
+
+static bool fuse(stag_context *context, const stag_group *group, Launch *launch) {
+  const Strips *strips = launch->state;
+  if (!stages_fit(group, strips, strips->stages[0].launch->statement.domain[group->axes[0]]))
+    return false;
+  guess_entries(strips, true);
+  bool fused = lay_out(context, group, launch);
+  guess_entries(strips, false);
+  return fused;
 }
 
 // Whether every access of the temporary is to the same box.
@@ -409,6 +459,7 @@ Launch *group_bind(stag_context *context, const stag_group *group,
   Strips *strips = ARENA_NEW(&launch->arena, Strips);
   strips->stages = ARENA_ARRAY(&launch->arena, Stage, group->count);
   strips->stage_count = group->count;
+  strips->pool = &context->pool;
   for (int s = 0; s < group->count; s++)
     strips->stages[s] =
         (Stage){launch_bind(context, group->statements[s], arguments[s]), group->axes[s],
@@ -423,8 +474,11 @@ Launch *group_bind(stag_context *context, const stag_group *group,
   bool exchanges = false;
   for (int s = 0; s < group->count; s++)
     exchanges |= exchange_applies(context, &strips->stages[s].launch->statement);
-  if (!exchanges && fuse(context, group, launch) && (!fused || passes_one_box(launch)))
+  if (!exchanges && fuse(context, group, launch) && (!fused || passes_one_box(launch))) {
+    for (int s = 0; s < group->count; s++)
+      exchange_forgo(context, &strips->stages[s].launch->statement);
     return launch;
+  }
   launch_release(launch);
   return NULL;
 }

@@ -255,15 +255,41 @@ static Launch *bind_pair(stag_context *context, const stag_group *group, int fir
   return group_bind(context, &pair, arguments + first, group->fused[first]);
 }
 
+static bool writes_sparse(const stag_statement *statement) {
+  for (int o = 0; o < statement->access_count; o++)
+    if (statement->accesses[o].format && statement->accesses[o].use != STAG_READ)
+      return true;
+  return false;
+}
+
+// The statements from `first` on, with the temporaries that are still fresh.
+static stag_group group_rest(Arena *arena, const stag_group *group, int first) {
+  int *temporaries = ARENA_ARRAY(arena, int, group->temporary_count);
+  stag_group rest = {
+      group->count - first, group->statements + first, group->axes + first, 0, temporaries, NULL};
+  for (int t = 0; t < group->temporary_count; t++) {
+    bool fresh = true;
+    for (int s = 0; s < first; s++)
+      fresh &= !touches_slot(group->statements[s], group->temporaries[t]);
+    if (fresh)
+      temporaries[rest.temporary_count++] = group->temporaries[t];
+  }
+  return rest;
+}
+
 // Plans the statements from `first` on that can go together, or that one alone. Returns how many.
 static int plan_from(stag_context *context, const stag_group *group, int first,
                      const stag_scalar *const *arguments) {
-  bool strips = first == 0 && !stale_touches_group(context, group);
-  for (int s = 0; strips && s < group->count; s++)
+  // What a sparse result kept from running in strips may run so once that result is stored.
+  bool strips =
+      (first == 0 || (first + 1 < group->count && writes_sparse(group->statements[first - 1]))) &&
+      !stale_touches_group(context, group);
+  for (int s = first; strips && s < group->count; s++)
     strips = !wants_device(context, group->statements[s], arguments[s]);
-  Launch *launch = strips ? group_bind(context, group, arguments, NULL)
+  stag_group rest = strips ? group_rest(&context->arena, group, first) : *group;
+  Launch *launch = strips ? group_bind(context, &rest, arguments + first, NULL)
                           : bind_pair(context, group, first, arguments);
-  int count = strips ? group->count : 2;
+  int count = strips ? rest.count : 2;
   if (!launch) {
     launch = launch_bind(context, group->statements[first], arguments[first]);
     offload_launch(context, launch);
