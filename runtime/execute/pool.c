@@ -88,6 +88,7 @@ static void keep_spares_within(Pool *pool, size_t most) {
       link = &spare->next;
     } else {
       *link = spare->next;
+      pool->dropped[pool->drops++ % DROPPED_SIZES] = spare->size;
       pages_unmap(spare, spare->size);
     }
   }
@@ -143,6 +144,18 @@ void pool_finish(Pool *pool) {
   pthread_mutex_destroy(&pool->lock);
 }
 
+// A loop whose steps want different sizes would otherwise fault in fresh pages every round. So
+// spares get more room for each size that is missed after one was given up, up to half the peak.
+static size_t allowance(Pool *pool, size_t missing) {
+  for (int k = 0; k < DROPPED_SIZES; k++)
+    if (pool->dropped[k] == missing) {
+      pool->dropped[k] = 0;
+      pool->missed += missing;
+      break;
+    }
+  return SPARE_ALLOWANCE + (pool->missed < pool->peak / 2 ? pool->missed : pool->peak / 2);
+}
+
 static char *take_mapping(Pool *pool, size_t bytes) {
   size_t size = mapping_size(bytes);
   Spare **link = &pool->spares;
@@ -156,7 +169,7 @@ static char *take_mapping(Pool *pool, size_t bytes) {
     link = &spare->next;
   }
   size_t wanted = pool->live + bytes;
-  keep_spares_within(pool, SPARE_ALLOWANCE + (pool->peak > wanted ? pool->peak - wanted : 0));
+  keep_spares_within(pool, allowance(pool, size) + (pool->peak > wanted ? pool->peak - wanted : 0));
   trim_spares(pool, size);
   char *mapping = pages_map(size);
   if (mapping)

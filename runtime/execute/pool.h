@@ -12,12 +12,16 @@ typedef struct Spare Spare;
 typedef struct Device Device;
 typedef struct Buffer Buffer;
 
+enum { DROPPED_SIZES = 16 };
+
 typedef struct {
   pthread_mutex_t lock;
   size_t live, peak; ///< Bytes handed out now, and the most there have been.
   size_t spare_bytes;
-  Spare *spares; ///< The most recently freed first.
-  unsigned colour;
+  Spare *spares;                 ///< The most recently freed first.
+  size_t dropped[DROPPED_SIZES]; ///< Of spares that were last given up.
+  size_t missed;                 ///< Bytes of those that have been wanted again.
+  unsigned colour, drops;
   Device *device; ///< Where buffers may have a second copy, or NULL.
 
   size_t limit;             ///< Beyond this, buffers go to disk.

@@ -358,6 +358,25 @@ static bool is_gathered(const Strips *strips, int source) {
   return true;
 }
 
+// What a later stage gathers again, which should still be in cache. It is only a guess that it
+// gathers the same rows.
+static double regathered_bytes(const Statement *whole, const Strips *strips) {
+  double bytes = 0;
+  for (const Stage *stage = strips->stages; stage < strips->stages + strips->stage_count; stage++) {
+    const Statement *statement = &stage->launch->statement;
+    for (int o = 0; o < statement->operand_count; o++) {
+      int source = stage->sources[o];
+      const Operand *operand = &statement->operands[o];
+      if (source < whole->operand_count && !whole->operands[source].separated &&
+          is_gathered(strips, source) && read_before(whole, source) &&
+          operand_bytes(operand, statement->domain) > STRIP_BYTES)
+        bytes +=
+            statement_points(statement, statement->domain) * (double)element_size(operand->type);
+    }
+  }
+  return bytes;
+}
+
 // Returns 0 if strips are no gain.
 static int64_t choose_rows(const Machine *machine, const Statement *whole, const Strips *strips) {
   double length = (double)range_length(whole->domain[0]);
@@ -373,7 +392,7 @@ static int64_t choose_rows(const Machine *machine, const Statement *whole, const
     if (operand->separated || !is_gathered(strips, o))
       *(operand->separated ? &streamed : &shared) += bytes;
   }
-  double row_bytes = fmax(1, streamed / length);
+  double row_bytes = fmax(1, (streamed + regathered_bytes(whole, strips)) / length);
   double bytes = fmax(fmax(STRIP_BYTES, STRIP_OVER_SHARED * shared), row_bytes);
   bool few_rows = length < (double)ROWS_PER_THREAD * machine->ranks * machine->threads;
   if (whole->on_device && machine->ranks == 1 && machine->block == 0)

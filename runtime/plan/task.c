@@ -19,6 +19,10 @@ static void combine_run(char *to, const char *from, int64_t count, const void *s
   reduction_apply(&operand->reduction, operand->type, to, from, count);
 }
 
+// Beyond these, what the parts of a task leave is put together by a job that threads share.
+static const double SHARED_PARTIAL_BYTES = 1 << 20;
+static const double SHARED_SINK_SECONDS = 1e-3;
+
 typedef struct {
   Launch *launch;
   const Range *box;
@@ -27,6 +31,7 @@ typedef struct {
   int balanced_axis, balancing_operand;
   /// For each part, one for each operand. A part may have a partial result or a sink of its own.
   Binding *bindings;
+  Sink ***deliveries; ///< For each operand: NULL, or where a later job takes its sinks over.
 } TaskJob;
 
 static Binding *part_bindings(const TaskJob *task, int part) {
@@ -95,11 +100,21 @@ static bool finish_sinks(const Job *job, int operand) {
     sinks[part] = part_bindings(task, part)[operand].sink;
   bool finished = sinks_finish(task->bindings[operand].buffer, sinks, job->parts);
   for (int part = 0; part < job->parts; part++) {
-    sink_free(sinks[part]);
     part_bindings(task, part)[operand].sink = NULL;
+    if (finished && task->deliveries[operand]) {
+      task->deliveries[operand][part] = sinks[part];
+      continue;
+    }
+    if (finished)
+      sink_deliver(sinks[part]);
+    sink_free(sinks[part]);
   }
   free((void *)sinks);
   return finished;
+}
+
+static bool is_combined_later(const Buffer *partial) {
+  return (double)partial->bytes >= SHARED_PARTIAL_BYTES;
 }
 
 static bool finish_task(const Job *job, Failure *failure) {
@@ -111,7 +126,7 @@ static bool finish_task(const Job *job, Failure *failure) {
       return failure_no_memory(failure);
     for (int part = 1; part < job->parts; part++) {
       const Buffer *partial = part_bindings(task, part)[o].buffer;
-      if (partial != whole)
+      if (partial != whole && !is_combined_later(partial))
         buffer_visit_runs(whole, partial, partial->box, combine_run, &statement->operands[o]);
     }
   }
@@ -213,6 +228,63 @@ void task_count(stag_context *context, const Statement *statement, const Task *t
                     cost_compute(machine, statement, task->box));
 }
 
+static bool run_delivery(const Job *job, int part, Worker *worker, Failure *failure) {
+  (void)worker;
+  (void)failure;
+  Sink **sink = (Sink **)job->payload + part;
+  if (*sink)
+    sink_deliver(*sink);
+  sink_free(*sink);
+  *sink = NULL;
+  return true;
+}
+
+static void release_delivery(Job *job) {
+  for (int part = 0; part < job->parts; part++)
+    sink_free(((Sink **)job->payload)[part]);
+}
+
+// Adds a task's job, and those that put its parts' results together.
+static void add_with_sequels(stag_context *context, Job *job) {
+  static const JobType DELIVERY = {
+      .name = "join the parts", .run = run_delivery, .release = release_delivery};
+  TaskJob *task = job->payload;
+  Launch *launch = task->launch;
+  int count = launch->statement.operand_count;
+  int parts = job->parts;
+  task->deliveries = ARENA_ARRAY(&job->arena, Sink **, count);
+  if (parts == 1) {
+    context_add(context, job);
+    return;
+  }
+  Job **deliveries = ARENA_ARRAY(&context->arena, Job *, count);
+  Buffer **buffers = ARENA_ARRAY(&context->arena, Buffer *, (size_t)parts * (size_t)count);
+  for (int k = 0; k < parts * count; k++)
+    buffers[k] = buffer_retain(task->bindings[k].buffer);
+  for (int o = 0; o < count; o++) {
+    const Operand *operand = &launch->statement.operands[o];
+    if (!buffers[o] || !operand->format || operand->use == STAG_READ ||
+        job->seconds * parts < SHARED_SINK_SECONDS || context->scheduler.machine.cramped)
+      continue;
+    deliveries[o] = job_new_work(&DELIVERY, (size_t)parts * sizeof(Sink *));
+    deliveries[o]->parts = parts;
+    deliveries[o]->seconds = SHARED_SINK_SECONDS;
+    task->deliveries[o] = (Sink **)deliveries[o]->payload;
+  }
+  context_add(context, job); // It may have ended, and been freed, from here on.
+  for (int o = 0; o < count; o++) {
+    if (deliveries[o]) {
+      job_use(deliveries[o], buffers[o], true);
+      context_add(context, deliveries[o]);
+    }
+    for (int k = o + count; k < parts * count; k += count)
+      if (buffers[k] != buffers[o] && is_combined_later(buffers[k]))
+        task_add_combine(context, launch, &launch->statement.operands[o], buffers[o], buffers[k]);
+  }
+  for (int k = 0; k < parts * count; k++)
+    buffer_release(buffers[k]);
+}
+
 void task_add(stag_context *context, Launch *launch, const Task *task, Buffer **buffers) {
   task_add_starting(context, launch, task, buffers, NULL);
 }
@@ -253,7 +325,7 @@ void task_add_starting(stag_context *context, Launch *launch, const Task *task, 
   }
   for (int part = 0; part < job->parts; part++)
     bind_part(context, job, part, buffers, starts);
-  context_add(context, job);
+  add_with_sequels(context, job);
 }
 
 typedef struct {

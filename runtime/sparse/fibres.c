@@ -97,6 +97,16 @@ bool fibres_close(Fibres *fibres, stag_sink *open, const uint32_t *prefix) {
   return true;
 }
 
+void fibres_copy(const Fibres *fibres, uint32_t *coordinates, char *values) {
+  for (const Chunk *chunk = fibres->first; chunk; chunk = chunk->next) {
+    size_t count = (size_t)chunk->count;
+    memcpy(coordinates, chunk_coordinates(fibres, chunk, 0), count * sizeof *coordinates);
+    memcpy(values, chunk_values(fibres, chunk, 0), count * fibres->size);
+    coordinates += count;
+    values += count * fibres->size;
+  }
+}
+
 void fibres_free(Fibres *fibres) {
   while (fibres->first) {
     Chunk *chunk = fibres->first;

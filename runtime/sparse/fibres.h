@@ -27,6 +27,9 @@ bool fibres_reserve(Fibres *fibres, stag_sink *open, int64_t room);
 /// Adds the open fibre, which is not empty, under the leading keys `prefix`, and starts another.
 bool fibres_close(Fibres *fibres, stag_sink *open, const uint32_t *prefix);
 
+/// Copies out all the entries, one fibre after another.
+void fibres_copy(const Fibres *fibres, uint32_t *coordinates, char *values);
+
 void fibres_free(Fibres *fibres);
 
 static inline const uint32_t *fibres_key(const Fibres *fibres, int64_t fibre) {

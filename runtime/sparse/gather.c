@@ -14,6 +14,10 @@ enum { MOST_FIBRES_PER_ENTRY = 4 };
 // In entries. A transposition fetches a fibre's next place first, and later what lies there.
 enum { PLACE_DISTANCE = 64, ENTRY_DISTANCE = 24 };
 
+// Scattering entries over more fibres than this misses the caches and the TLB at each. They then go
+// to a few buckets of neighbouring fibres first, and each bucket is sorted in cache.
+enum { MOST_DIRECT_FIBRES = 1 << 15, USUAL_BUCKETS = 256, NEAR_KEYS = 1 << 12, LOW_BITS = 16 };
+
 typedef struct {
   const Buffer *to;
   int64_t first; ///< The key of the result's first fibre.
@@ -21,6 +25,10 @@ typedef struct {
   int64_t *next;
   uint32_t *coordinates; ///< NULL while counting.
   char *values;
+  int64_t jumps;  ///< Counts the entries that go far from the one before.
+  int shift;      ///< A bucket has 2^shift fibres.
+  int64_t *heads; ///< Each bucket's next position.
+  uint16_t *lows; ///< NULL without buckets. For each position: its entry's fibre in the bucket.
 } Placing;
 
 static bool is_plain_matrix(const Buffer *buffer) {
@@ -55,6 +63,30 @@ prefetch_places(const Placing *p, const uint32_t *keys, uint64_t fibres) {
   }
 }
 
+static void bucket_fibre(const Placing *p, const stag_sparse *from, int64_t key, Range entries) {
+  size_t size = p->to->element_bytes;
+  for (int64_t e = entries.lo; e < entries.hi; e++) {
+    int64_t fibre = from->levels[1].coordinates[e] - p->first;
+    size_t at = (size_t)p->heads[fibre >> p->shift]++;
+    p->lows[at] = (uint16_t)(fibre & ((1 << p->shift) - 1));
+    p->coordinates[at] = (uint32_t)key;
+    copy_small(p->values + (at * size), (const char *)from->values + ((size_t)e * size), size);
+  }
+}
+
+static void count_fibre(Placing *p, const stag_sparse *from, Range entries) {
+  const uint32_t *keys = from->levels[1].coordinates;
+  uint64_t fibres = (uint64_t)range_length(p->to->box[p->to->format->levels[0].mode]);
+  int64_t jumps = 0;
+  for (int64_t e = entries.lo; e < entries.hi; e++) {
+    if (e + PLACE_DISTANCE < from->levels[1].count)
+      prefetch_places(p, keys + e, fibres);
+    p->next[keys[e] - p->first]++;
+    jumps += e > 0 && keys[e] - keys[e - 1] + NEAR_KEYS > 2 * NEAR_KEYS;
+  }
+  p->jumps += jumps;
+}
+
 static void spread_fibre(const Placing *p, const stag_sparse *from, int64_t key, Range entries) {
   const uint32_t *keys = from->levels[1].coordinates;
   size_t size = p->to->element_bytes;
@@ -63,14 +95,12 @@ static void spread_fibre(const Placing *p, const stag_sparse *from, int64_t key,
     if (e + PLACE_DISTANCE < from->levels[1].count)
       prefetch_places(p, keys + e, fibres);
     size_t at = (size_t)p->next[keys[e] - p->first]++;
-    if (!p->coordinates)
-      continue;
     p->coordinates[at] = (uint32_t)key;
     copy_small(p->values + (at * size), (const char *)from->values + ((size_t)e * size), size);
   }
 }
 
-static void place_excerpt(const Placing *p, const Excerpt *excerpt) {
+static void place_excerpt(Placing *p, const Excerpt *excerpt) {
   if (packed_count(excerpt->from) == 0)
     return;
   const stag_level *kinds = excerpt->from->format->levels;
@@ -85,6 +115,10 @@ static void place_excerpt(const Placing *p, const Excerpt *excerpt) {
                                     excerpt->region[kinds[1].mode]);
     if (kinds[0].mode == p->to->format->levels[0].mode)
       copy_fibre(p, &from, key, entries);
+    else if (!p->coordinates)
+      count_fibre(p, &from, entries);
+    else if (p->lows)
+      bucket_fibre(p, &from, key, entries);
     else
       spread_fibre(p, &from, key, entries);
   }
@@ -97,11 +131,59 @@ static int compare_corners(const void *a, const void *b, void *mode) {
   return (left > right) - (left < right);
 }
 
+static void sort_bucket(const Placing *p, int64_t bucket, Range positions, char *room) {
+  size_t size = p->to->element_bytes;
+  size_t count = (size_t)range_length(positions);
+  const uint32_t *coordinates =
+      memcpy(room, p->coordinates + positions.lo, count * sizeof(uint32_t));
+  const char *values = memcpy(room + (count * sizeof(uint32_t)),
+                              p->values + ((size_t)positions.lo * size), count * size);
+  int64_t *next = p->next + (bucket << p->shift);
+  for (size_t k = 0; k < count; k++) {
+    size_t at = (size_t)next[p->lows[(size_t)positions.lo + k]]++;
+    p->coordinates[at] = coordinates[k];
+    copy_small(p->values + (at * size), values + (k * size), size);
+  }
+}
+
+// Returns false, having placed nothing, if that would not pay or there is no memory for it.
+static bool place_by_buckets(Placing *p, const Excerpt *excerpts, int count) {
+  int outer = p->to->format->levels[0].mode;
+  int64_t fibres = range_length(p->to->box[outer]);
+  int64_t entries = packed_count(p->to);
+  bool pays = fibres > MOST_DIRECT_FIBRES && 2 * p->jumps > entries;
+  for (int k = 0; k < count; k++)
+    pays &= excerpts[k].from->format->levels[0].mode != outer;
+  if (!pays || p->to->storage.mapped) // Memory is short.
+    return false;
+  while (fibres >> p->shift > USUAL_BUCKETS && p->shift < LOW_BITS)
+    p->shift++;
+  int64_t buckets = ((fibres - 1) >> p->shift) + 1;
+  p->heads = must_allocate((size_t)buckets, sizeof *p->heads);
+  int64_t largest = 0;
+  for (int64_t b = buckets - 1, end = entries; b >= 0; end = p->heads[b--]) {
+    p->heads[b] = p->next[b << p->shift];
+    largest = max64(largest, end - p->heads[b]);
+  }
+  size_t low_bytes = (size_t)(entries + (entries % 2)) * sizeof *p->lows;
+  size_t bytes = low_bytes + ((size_t)largest * (sizeof(uint32_t) + p->to->element_bytes));
+  p->lows = pool_take(p->to->pool, bytes);
+  for (int k = 0; p->lows && k < count; k++)
+    place_excerpt(p, &excerpts[k]);
+  for (int64_t b = 0; p->lows && b < buckets; b++)
+    sort_bucket(p, b, (Range){b > 0 ? p->heads[b - 1] : 0, p->heads[b]},
+                (char *)p->lows + low_bytes);
+  if (p->lows)
+    pool_give(p->to->pool, p->lows, bytes);
+  free(p->heads);
+  return p->lows != NULL;
+}
+
 static bool gather_matrix(Buffer *to, Excerpt *excerpts, int count) {
   int inner = to->format->levels[1].mode;
   Range fibres = to->box[to->format->levels[0].mode];
   qsort_r(excerpts, (size_t)count, sizeof *excerpts, compare_corners, &inner);
-  Placing p = {to, fibres.lo, calloc((size_t)range_length(fibres), sizeof(int64_t)), NULL, NULL};
+  Placing p = {to, fibres.lo, .next = calloc((size_t)range_length(fibres), sizeof(int64_t))};
   for (int k = 0; p.next && k < count; k++)
     place_excerpt(&p, &excerpts[k]);
   bool shaped = p.next && packed_shape_matrix(to, p.next);
@@ -109,7 +191,8 @@ static bool gather_matrix(Buffer *to, Excerpt *excerpts, int count) {
     stag_level_data levels[2];
     p.values = (char *)packed_view(to, levels).values;
     p.coordinates = (uint32_t *)levels[1].coordinates;
-    for (int k = 0; k < count; k++)
+    bool placed = place_by_buckets(&p, excerpts, count);
+    for (int k = 0; !placed && k < count; k++)
       place_excerpt(&p, &excerpts[k]);
   }
   free(p.next);

@@ -214,7 +214,7 @@ bool packed_build(Buffer *buffer, const Entries *lists, int count) {
   return true;
 }
 
-bool packed_build_fibres(Buffer *buffer, const Fibres *lists, int count) {
+bool packed_shape_fibres(Buffer *buffer, const Fibres *lists, int count) {
   int last = buffer->format->level_count - 1;
   int64_t changes[MOST_LEVELS] = {0};
   const uint32_t *previous = NULL;
@@ -224,21 +224,14 @@ bool packed_build_fibres(Buffer *buffer, const Fibres *lists, int count) {
     changes[last] += list->entries - list->count;
   }
   Filling levels[MOST_LEVELS] = {0};
-  char *values = start_filling(buffer, changes, levels);
-  if (!values)
+  if (!start_filling(buffer, changes, levels))
     return false;
-  size_t size = buffer->element_bytes;
-  size_t at = 0;
   previous = NULL;
   for (const Fibres *list = lists; list < lists + count; list++)
-    for (FibreWalk walk = {.list = list}; fibres_next(&walk); previous = walk.prefix) {
-      place_entry(levels, last, walk.prefix,
-                  previous ? keys_mismatch(walk.prefix, previous, last) : 0);
-      levels[last].positions[(last > 0 ? levels[last - 1].at : 0) + 1] += walk.length;
-      memcpy(levels[last].coordinates + at, walk.coordinates,
-             (size_t)walk.length * sizeof(uint32_t));
-      memcpy(values + (at * size), walk.values, (size_t)walk.length * size);
-      at += (size_t)walk.length;
+    for (int64_t f = 0; f < list->count; previous = fibres_key(list, f++)) {
+      const uint32_t *prefix = fibres_key(list, f);
+      place_entry(levels, last, prefix, previous ? keys_mismatch(prefix, previous, last) : 0);
+      levels[last].positions[(last > 0 ? levels[last - 1].at : 0) + 1] += list->lengths[f];
     }
   finish_filling(buffer, levels);
   return true;

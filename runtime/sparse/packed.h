@@ -9,8 +9,9 @@
 /// order, without repeats or zeros, and lie in the buffer's box. Fails only for lack of memory.
 bool packed_build(Buffer *buffer, const Entries *lists, int count);
 
-/// The same from fibres, for a format whose last level is compressed.
-bool packed_build_fibres(Buffer *buffer, const Fibres *lists, int count);
+/// Likewise lays out fibres, for a format whose last level is compressed. The caller then copies in
+/// that level's coordinates, and the values.
+bool packed_shape_fibres(Buffer *buffer, const Fibres *lists, int count);
 
 /// Lays out a matrix of two levels, the last compressed, whose fibres have these lengths: one for
 /// each index of its box. They become positions, where the caller then puts the entries.

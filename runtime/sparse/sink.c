@@ -28,6 +28,8 @@ struct Sink {
   bool ordered;                   ///< Their keys rise.
   bool replaces;                  ///< A zero may replace an old entry.
   bool failed;
+  bool undelivered; ///< The target has room for its entries, from position `place` on.
+  int64_t place;
   Sorter sorter;
   Entries keys; ///< What has been set, in `order`.
   Table table;
@@ -237,9 +239,13 @@ bool sinks_finish(Buffer *target, Sink *const *sinks, int count) {
     return true;
   if (are_ready(target, sinks, count)) {
     Fibres *lists = must_allocate((size_t)count, sizeof *lists);
-    for (int s = 0; s < count; s++)
+    int64_t place = 0;
+    for (int s = 0; s < count; place += lists[s++].entries) {
       lists[s] = sinks[s]->closed;
-    bool built = packed_build_fibres(target, lists, count);
+      sinks[s]->undelivered = true;
+      sinks[s]->place = place;
+    }
+    bool built = packed_shape_fibres(target, lists, count);
     free(lists);
     return built;
   }
@@ -254,11 +260,23 @@ bool sinks_finish(Buffer *target, Sink *const *sinks, int count) {
   return false;
 }
 
+void sink_deliver(const Sink *sink) {
+  if (!sink->undelivered)
+    return;
+  stag_level_data levels[STAG_MAX_RANK];
+  char *values = (char *)packed_view(sink->target, levels).values;
+  fibres_copy(&sink->closed, (uint32_t *)levels[sink->last].coordinates + sink->place,
+              values + ((size_t)sink->place * sink->size));
+}
+
 bool sink_drain(Sink *sink, Buffer *target) {
   storage_clear(target);
   bool drained = !sink->failed && close_fibre(sink) && sinks_finish(target, &sink, 1) &&
                  (target->data || packed_build(target, NULL, 0));
+  if (drained)
+    sink_deliver(sink);
   fibres_free(&sink->closed);
+  sink->undelivered = false;
   sink->fibre = (stag_sink){0};
   sink->ordered = true;
   return drained;

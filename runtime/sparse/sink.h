@@ -25,5 +25,9 @@ bool sink_close(Sink *sink);
 /// appended, and leaves the sink ready for more. Returns false if memory has run out.
 bool sink_drain(Sink *sink, Buffer *target);
 
-/// Writes closed sinks into their target, in order. Returns false if memory has run out.
+/// Writes closed sinks into their target, in order, but may leave each one's entries for
+/// sink_deliver() to copy. Returns false if memory has run out.
 bool sinks_finish(Buffer *target, Sink *const *sinks, int count);
+
+/// Call this for each of those sinks. Threads may call it at once.
+void sink_deliver(const Sink *sink);

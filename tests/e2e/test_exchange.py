@@ -151,3 +151,10 @@ def test_ranks_share_the_combining_of_a_large_result(stag, rng):
     assert_close(result["G"], 1 + x.T @ x)
     assert result.stats["bytes_sent"] == 3 * 380 * 380 * 8
     assert result.stats["bytes_between_nodes"] == 380 * 380 * 8
+
+
+def test_no_cover_is_sought_where_it_could_save_little(stag, rng):
+    a, x = sp.random_array((600, 600), density=0.1, rng=rng), rng.normal(size=(600, 40))
+    result = stag(SPMM).run("--ranks=2", A=a, X=x, stats=True)
+    assert_close(result["Y"], a @ x)
+    assert result.stats["exchange_plans"] == 0

@@ -115,6 +115,8 @@ static void deliver(const Trial *t, Sink **sinks, int count) {
     ck_assert(sink_close(sinks[s]));
   ck_assert(sinks_finish(t->block, sinks, count));
   for (int s = 0; s < count; s++)
+    sink_deliver(sinks[s]);
+  for (int s = 0; s < count; s++)
     sink_free(sinks[s]);
 }
 
