@@ -134,6 +134,8 @@ typedef struct {
   /// runtime may renumber it.
   uint64_t anonymous;
   stag_role role;
+  /// Whether a point's result may round differently when the boxes are cut differently.
+  bool unsteady;
   stag_flops flops;
   const bool *starts; ///< Whether the kernel heeds a call's `start`, or NULL for no.
 } stag_statement;

@@ -3,6 +3,7 @@
 #include "codegen/kernel/survey.h"
 
 #include "ir/loop/build.h"
+#include "ir/loop/walk.h"
 
 #include <inttypes.h>
 
@@ -112,6 +113,30 @@ static const char *write_table(Writer *w, const char *type, const char *name,
   return name;
 }
 
+// The vector forms of the C library's functions differ from the scalar ones in the last bit.
+static void find_library_call(const IrExpr *expr, void *found) {
+  bool elementary =
+      expr->op == IR_EXP || expr->op == IR_LOG || expr->op == IR_TANH || expr->op == IR_SQRT;
+  *(bool *)found |= expr->op == IR_SIN || expr->op == IR_COS ||
+                    (expr->op == IR_POW && expr->type != STAG_INT) ||
+                    (elementary && element_is_complex(expr->type));
+}
+
+static void find_unsteadiness(const IrStmt *stmt, void *found) {
+  const IrMonoid *monoid = stmt->kind == IR_ASSIGN ? stmt->assign.monoid : NULL;
+  if (monoid && monoid->kind != STAG_MIN && monoid->kind != STAG_MAX) {
+    stag_element type = stmt->assign.target->type;
+    *(bool *)found |= element_is_real(type) || element_is_complex(type);
+  }
+  ir_stmt_visit_own_exprs(stmt, find_library_call, found);
+}
+
+static bool is_unsteady(const IrNest *nest) {
+  bool found = false;
+  ir_block_visit(&nest->body, find_unsteadiness, &found);
+  return found;
+}
+
 void write_statement_tables(Writer *w, int number) {
   Statement *statement = &w->plan->statements[number];
   const IrNest *nest = &statement->stmt->nest;
@@ -138,6 +163,8 @@ void write_statement_tables(Writer *w, int number) {
              nest->access_count, accesses, statement->argument_count, work);
   write_line(w, ".device_kernel = %s, .flops = {%.17g, %s},", device_kernel, nest->flops.share,
              c_bool(nest->flops.rough));
+  if (w->write_kernel || w->plan->edits != 0 || is_unsteady(nest))
+    write_line(w, ".unsteady = true,");
   if (nest->role != STAG_PLAIN)
     write_line(w, ".role = %s,",
                nest->role == STAG_NETWORK ? "STAG_NETWORK" : "STAG_PRODUCT_KERNEL");

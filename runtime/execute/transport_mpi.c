@@ -104,7 +104,7 @@ Transport *transport_open_on(int communicator, Problem *problem) {
     problem_set(problem, "MPI is not running: call MPI_Init_thread first");
     return NULL;
   }
-  MPI_Comm comm = MPI_Comm_f2c((MPI_Fint)communicator);
+  MPI_Comm comm = MPI_Comm_f2c(communicator);
   // Open MPI turns a handle that it does not know into a null pointer.
   int inter = comm == MPI_COMM_NULL || !comm;
   if (!inter)

@@ -92,9 +92,10 @@ static Buffer *replicate(stag_context *context, Frontiers *frontiers, const Vers
   int keeper = (block->owner + 1) % context->ranks;
   bool keeps = keeper == context->rank;
   if (block->kept > 0) {
-    const Piece *known = keeps ? bsearch(&(Piece){.kept = block->kept}, replicas->pieces,
-                                         replicas->count, sizeof(Piece), compare_kept)
-                               : NULL;
+    const Piece *known = keeps && replicas->count > 0
+                             ? bsearch(&(Piece){.kept = block->kept}, replicas->pieces,
+                                       replicas->count, sizeof(Piece), compare_kept)
+                             : NULL;
     return known ? buffer_retain(known->buffer) : NULL;
   }
   block->kept = ++frontiers->blocks_kept;

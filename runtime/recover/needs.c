@@ -244,23 +244,15 @@ static bool go_backwards(const Search *search) {
   return true;
 }
 
-// Whether the bits depend on how the points are cut.
-static bool rounds_by_layout(const Operand *operand) {
-  stag_monoid monoid = operand->reduction.monoid;
-  return operand->use == STAG_REDUCE && operand->type != STAG_INT &&
-         operand->type != STAG_BOOLEAN && monoid != STAG_MIN && monoid != STAG_MAX;
-}
-
 static void spread_by_statement(const Search *search, const Statement *statement, Region run,
                                 bool inexact) {
   const Operand *end = statement->operands + statement->operand_count;
   Region points = {false, (Range[STAG_MAX_RANK]){{0}}};
-  for (const Operand *operand = statement->operands; operand < end; operand++) {
+  for (const Operand *operand = statement->operands; operand < end; operand++)
     if (operand->use == STAG_READ || operand->use == STAG_UPDATE)
       add_touching(&points, statement, operand, search->slots[operand->slot], UINT64_MAX);
-    if (inexact || rounds_by_layout(operand))
-      region_merge(&points, statement->axis_count, run);
-  }
+  if (inexact)
+    region_merge(&points, statement->axis_count, run);
   for (const Operand *operand = statement->operands; operand < end; operand++) {
     Region *differing = &search->slots[operand->slot];
     differing->any &= !overwrites(statement, operand, *differing);
@@ -276,7 +268,8 @@ static void spread_by_deed(const Search *search, const Deed *deed, const DeedNee
     mark_everything(search, deed->move.to);
   if (deed->kind == DEED_SUBMIT) {
     for (int s = 0; s < deed->submit.count; s++)
-      spread_by_statement(search, &need->launches[s]->statement, need->points[s], search->inexact);
+      spread_by_statement(search, &need->launches[s]->statement, need->points[s],
+                          search->inexact || deed->submit.statements[s]->unsteady);
     return;
   }
   bool whole = deed->kind == DEED_FACTORISE || (deed->kind == DEED_INPUT && deed->input.network);

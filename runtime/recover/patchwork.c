@@ -127,7 +127,7 @@ stag_status patchwork_sew(stag_context *context, int line, const Outcome *outcom
     Range box[STAG_MAX_RANK];
     version_block_box(whole, b, box);
     stag_scalar fill = {0};
-    int owner = (int)(placed * min64(context->ranks, count) / count);
+    int owner = (int)(placed * min64(context->ranks, count) / max64(1, count));
     bool wanted = box_contains(whole->rank, need->wanted.box, box);
     placed += wanted;
     if (!wanted || is_constant(patches, box, &fill)) {

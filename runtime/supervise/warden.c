@@ -96,7 +96,8 @@ static bool is_forlorn(const WardenPlan *plan, pid_t launcher, bool started, Att
     *seen = (Attendance){count, seconds_now()};
   if (started)
     return count == 0;
-  return seen->since > 0 && count < plan->tolerated && seconds_now() > seen->since + MISSING_SECONDS;
+  return seen->since > 0 && count < plan->tolerated &&
+         seconds_now() > seen->since + MISSING_SECONDS;
 }
 
 /// Passes on orders until the launcher ends, or has had its time to. Returns its status.
@@ -114,8 +115,9 @@ static int attend(const WardenPlan *plan, pid_t launcher, int orders) {
     struct pollfd wanted = {deadline == 0 ? orders : -1, POLLIN, 0};
     int ready = ppoll(&wanted, 1, &(struct timespec){.tv_nsec = 500000000}, &asleep);
     unsigned char order = 0;
-    bool over = ready > 0 ? read(orders, &order, 1) != 1
-                          : ready == 0 && deadline == 0 && is_forlorn(plan, launcher, started, &seen);
+    bool over = ready > 0
+                    ? read(orders, &order, 1) != 1
+                    : ready == 0 && deadline == 0 && is_forlorn(plan, launcher, started, &seen);
     if (over) {
       kill(launcher, SIGINT);
       kill(launcher, SIGCONT);

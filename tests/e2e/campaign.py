@@ -12,7 +12,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -21,41 +20,17 @@ from pathlib import Path
 import numpy as np
 import scipy.sparse
 
-from harness import ROOT, TIMEOUT_SECONDS, Program, assert_close, input_word, stop
+from harness import ROOT, TIMEOUT_SECONDS, Program, assert_close, input_word
+from processes import Job, wait_until
 
 PROGRAMS = Path(__file__).parent / "faults"
 OPEN_MPI_5 = Path(os.environ.get("STAG_OPEN_MPI_5", ROOT / "build/openmpi5"))
-POLL_SECONDS = 0.002
-
-
-def children(pid):
-    with contextlib.suppress(OSError):
-        for task in Path(f"/proc/{pid}/task").iterdir():
-            yield from map(int, (task / "children").read_text().split())
-
-
-def find_ranks(pid):
-    """The ranks among the descendants of a process, as {rank: pid}."""
-    found = {}
-    for child in children(pid):
-        with contextlib.suppress(OSError):
-            for setting in Path(f"/proc/{child}/environ").read_bytes().split(b"\0"):
-                if setting.startswith(b"OMPI_COMM_WORLD_RANK="):
-                    found[int(setting.partition(b"=")[2])] = child
-        found = {**find_ranks(child), **found}
-    return found
 
 
 def has_met_the_others(pid):
     with contextlib.suppress(OSError):
         tasks = Path(f"/proc/{pid}/task").iterdir()
         return any((task / "comm").read_text() == "vigil\n" for task in tasks)
-    return False
-
-
-def is_running(pid):
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
     return False
 
 
@@ -81,31 +56,30 @@ class Outcome:
     stats: dict = field(default_factory=dict)
 
 
-def strike(process, log, ranks, faults):
-    """Returns the ranks' ids, and how many were hit before the job ended."""
-    pids = {}
-    while faults and len(pids) < ranks and process.poll() is None:
-        pids = find_ranks(process.pid)
-        time.sleep(POLL_SECONDS)
-    struck = 0
-    for fault in faults:
-        while process.poll() is None and not (
-            fault.after in log.read_text()
-            and (fault.early or any(map(has_met_the_others, find_ranks(process.pid).values())))
-        ):
-            time.sleep(POLL_SECONDS)
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(fault.delay)
-        if fault.action:
-            fault.action()
-        living = find_ranks(process.pid)
-        victims = [living[rank] for rank in fault.ranks if rank in living]
-        for number in (signal.SIGSTOP, fault.number):  # So that they are all lost at once.
-            for pid in victims:
-                with contextlib.suppress(ProcessLookupError):
-                    os.kill(pid, number)
-        struck += len(victims)
-    return pids.values(), struck
+def strike(job, log, fault):
+    """Returns how many ranks were hit before the job ended."""
+
+    def is_time():
+        if fault.after not in log.read_text():
+            return False
+        ranks = job.ranks()
+        return fault.ranks[0] in ranks and (
+            fault.early or has_met_the_others(ranks[fault.ranks[0]])
+        )
+
+    wait_until(lambda: job.process.poll() is not None or is_time(), "the moment to strike")
+    ranks = job.ranks()
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        job.process.wait(fault.delay)
+        return 0
+    if fault.action:
+        fault.action()
+    victims = set(job.members()) & {ranks.get(rank) for rank in fault.ranks}
+    for number in (signal.SIGSTOP, fault.number):  # So that they are all lost at once.
+        for pid in victims:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, number)
+    return len(victims)
 
 
 class Trial:
@@ -125,19 +99,17 @@ class Trial:
             command = [*start, self.program.executable, f"--ranks={ranks}", *options, *self.words]
             command += [f"--stats={folder}/stats", *(f"{n}={path}" for n, path in files.items())]
             out, err = folder / "out", folder / "err"
-            with out.open("w") as stdout, err.open("w") as stderr:
-                process = subprocess.Popen(
-                    command, stdin=subprocess.DEVNULL, stdout=stdout, stderr=stderr, process_group=0
-                )
-            try:
-                pids, struck = strike(process, out, ranks, faults)
-                process.wait(TIMEOUT_SECONDS)
-            except subprocess.TimeoutExpired:
-                raise AssertionError(f"it hangs:\n{out.read_text()}{err.read_text()}") from None
-            finally:
-                stop(process)
-            outcome = Outcome(process.returncode, out.read_text(), err.read_text(), struck)
-            assert not any(map(is_running, pids)), "a rank is left"
+            with (
+                out.open("w") as stdout,
+                err.open("w") as stderr,
+                Job(*command, stdout=stdout, stderr=stderr) as job,
+            ):
+                struck = sum(strike(job, out, fault) for fault in faults)
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    job.process.wait(TIMEOUT_SECONDS)
+                outcome = Outcome(job.process.returncode, out.read_text(), err.read_text(), struck)
+                assert outcome.status is not None, f"it hangs:\n{outcome.stdout}{outcome.stderr}"
+                assert launcher or not job.members(), "a process is left"
             assert set(folder.iterdir()) <= {out, err, folder / "stats", *files.values()}
             outcome.outputs = {name: np.load(path) for name, path in files.items() if path.exists()}
             if (folder / "stats").exists():
@@ -158,7 +130,7 @@ def assert_same(outcome, expected):
 
 
 def open_mpi_5_over_tcp():
-    """The environment for it. It has version 4's binary interface, so programs need no new build."""
+    """Its environment. It has version 4's binary interface, so programs need no new build."""
     return {
         "STAG_LAUNCHER": f"{OPEN_MPI_5}/bin/mpirun",
         "LD_LIBRARY_PATH": f"{OPEN_MPI_5}/lib",

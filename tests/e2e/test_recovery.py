@@ -78,7 +78,7 @@ def test_chain_equals_numpy_when_one_rank_is_left(trials):
 ROWS = """
 param steps = 20;
 var X = tensor*(480, 40) (random());
-for step = 1, steps do X = sin(X) + 0.1 * step;
+for step = 1, steps do X = tanh(X) + 0.1 * step;
 output X;
 """
 
@@ -271,3 +271,37 @@ def test_open_mpi_5_over_tcp(trials, monkeypatch, name, drill):
 )
 def test_wrong_usage(stag, words, message):
     assert message in stag(ROWS).run(words, status=2).stderr
+
+
+def test_work_by_element_gives_the_same_bits_however_it_is_cut(stag, rng):
+    # Recovery relies on this when it keeps the neighbours of a region that it computes again.
+    program = stag("""
+        input A: tensor*(n,n);
+        var F = A.toFloat;
+        var B = exp(A) * A + tanh(A) / log(A + 2) - A * sqrt(A);
+        var G = exp(F) * F + tanh(F) * log(F + 2);
+        var Z = complex(A, A.t) * complex(A.t, A) / complex(A, 1.0) + abs(complex(A, A));
+        var S = A;
+        for i = 1, n-2 do
+          for j = 1, n-2 do
+            S[i,j] = 0.3 * A[i-1,j] + 0.7 * A[i+1,j] * A[i,j-1] + A[i,j+1] / 3;
+        var R = tensor*(n) 0.0;
+        for i = 0, n-1 do {
+          var x = 0.0;
+          for j = 0, n-1 do x = 0.5 * x + A[i,j] * A[j,i];
+          R[i] = x;
+        }
+        output B, G, Z, S, R;
+    """)
+    assert ".unsteady" not in program.emit("c")
+    a = rng.random((37, 37))
+    whole = program.run("--threads=1", A=a)
+    for layout in ("--block=1", "--block=3", "--block=10 --threads=2"):
+        cut = program.run(layout, A=a)
+        for name, value in whole.outputs.items():
+            np.testing.assert_array_equal(cut[name], value, err_msg=f"{name} with {layout}")
+
+
+@pytest.mark.parametrize("value", ["sin(A)", "pow(A, 1.7)", "exp(complex(A, A))", "A @ A", "+/A"])
+def test_other_work_is_known_to_depend_on_the_cuts(stag, value):
+    assert ".unsteady" in stag(f"input A: tensor*(n,n); var B = {value}; output B;").emit("c")

@@ -38,7 +38,8 @@ START_TEST(no_point_that_touches_the_region_is_lost) {
   for (int trial = 0; trial < TRIALS; trial++) {
     Term terms[MODES][AXES];
     IndexMap indices[] = {draw_index(&state, terms[0]), draw_index(&state, terms[1])};
-    Operand operand = {.rank = MODES, .bounds = (Range[]){{0, EXTENT}, {0, EXTENT}}, .indices = indices};
+    Operand operand = {
+        .rank = MODES, .bounds = (Range[]){{0, EXTENT}, {0, EXTENT}}, .indices = indices};
     Range region[] = {draw_range(&state, 0, 15, 8), draw_range(&state, 0, 15, 8)};
     Range domain[AXES];
     Range box[AXES];
