@@ -122,7 +122,7 @@ static void find_library_call(const IrExpr *expr, void *found) {
                     (elementary && element_is_complex(expr->type));
 }
 
-static void find_unsteadiness(const IrStmt *stmt, void *found) {
+static void find_unsteadiness(IrStmt *stmt, void *found) {
   const IrMonoid *monoid = stmt->kind == IR_ASSIGN ? stmt->assign.monoid : NULL;
   if (monoid && monoid->kind != STAG_MIN && monoid->kind != STAG_MAX) {
     stag_element type = stmt->assign.target->type;

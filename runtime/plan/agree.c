@@ -46,6 +46,8 @@ static bool note_failure(const Job *job, int part, Worker *worker, Failure *fail
   const Merge *merging = job->payload;
   const stag_context *context = merging->context;
   merging->into->failure = executor_failure(context->executor);
+  if (transport_is_broken(context->transport)) // Earlier jobs may have been skipped.
+    merging->into->failure = (Failure){.status = STAG_FAILED};
   merging->into->seconds = seconds_now() - context->started;
   merging->into->stop = context->stop_asked && *context->stop_asked;
   return true;
@@ -86,8 +88,10 @@ static void exchange(stag_context *context, Buffer *record) {
   spread(context, record, sizeof(Verdict));
 }
 
-static stag_status conclude(stag_context *context, const Verdict *verdict) {
-  if (transport_is_broken(context->transport)) {
+// A verdict that was reached before a death still holds. Hosts then go on to the first that was
+// not, and so mostly stop at the same place, where recovery can use all that they have computed.
+static stag_status conclude(stag_context *context, const Verdict *verdict, bool reached) {
+  if (!reached && transport_is_broken(context->transport)) {
     context->refused = true;
     return STAG_FAILED;
   }
@@ -115,7 +119,7 @@ stag_status agree_now(stag_context *context, Verdict *verdict) {
     memcpy(verdict, record->data, sizeof *verdict);
     buffer_release(record);
   }
-  stag_status status = conclude(context, verdict);
+  stag_status status = conclude(context, verdict, false);
   if (status != verdict->failure.status) // A rank has been lost, so the verdict is incomplete.
     verdict->failure = (Failure){.status = status};
   return status;
@@ -151,7 +155,8 @@ Buffer *agree_start(stag_context *context) {
 
 stag_status agree_await(stag_context *context, const Buffer *record) {
   executor_wait(context->executor, record);
-  return conclude(context, (const Verdict *)record->data);
+  const Verdict *verdict = (const Verdict *)record->data;
+  return conclude(context, verdict, record->spoiled == 0 && verdict->failure.status == STAG_OK);
 }
 
 stag_status agree_catch_up(stag_context *context) {

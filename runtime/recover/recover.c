@@ -213,10 +213,6 @@ void recovery_mark_point(stag_context *context, int point, const void *state) {
 stag_status recovery_advance(stag_context *context, int point, const void *state) {
   if (!context->recovery)
     return STAG_OK;
-  if (transport_is_broken(context->transport)) {
-    context->refused = true;
-    return STAG_FAILED;
-  }
   Frontiers *frontiers = &context->recovery->frontiers;
   const Pace *pace = &context->keep->pace;
   bool due = !context->lineage || context->recovery->frontier_wanted ||
