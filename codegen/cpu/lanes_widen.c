@@ -95,16 +95,21 @@ static void widen_store(const Widener *w, MlirOperation op) {
     mlir_op(b, "vector.store", NO_TYPES, mlir_join(b, VALUES(value), place), 0);
 }
 
-/// One for each cache line.
-static void widen_prefetch(const Widener *w, MlirOperation op) {
+static void prefetch_lane(const Widener *w, MlirOperation op, Values place, int lane) {
   Builder *b = w->b;
+  MlirValue *moved = arena_copy(&b->arena, place.items, place.count, sizeof(MlirValue));
+  moved[place.count - 1] = mlir_add(b, moved[place.count - 1], mlir_index(b, lane));
+  clone_with(w, op, (Values){moved, place.count});
+}
+
+/// One for each cache line. Rows that leave a masked tail are not aligned, and may reach one more.
+static void widen_prefetch(const Widener *w, MlirOperation op) {
   Values place = map_operands(w, op, 0, copy_of);
   MlirType element = mlirShapedTypeGetElementType(mlirValueGetType(place.items[0]));
-  for (int lane = 0; lane < w->lanes; lane += CACHE_LINE_BYTES / type_bytes(element)) {
-    MlirValue *moved = arena_copy(&b->arena, place.items, place.count, sizeof(MlirValue));
-    moved[place.count - 1] = mlir_add(b, moved[place.count - 1], mlir_index(b, lane));
-    clone_with(w, op, (Values){moved, place.count});
-  }
+  for (int lane = 0; lane < w->lanes; lane += CACHE_LINE_BYTES / type_bytes(element))
+    prefetch_lane(w, op, place, lane);
+  if (!mlirValueIsNull(w->mask))
+    prefetch_lane(w, op, place, w->lanes - 1);
 }
 
 static Values widen_block(Widener *w, MlirBlock block);

@@ -6,7 +6,7 @@
 #include "codegen/cpu/memory.h"
 
 /// In entries. Those that gather a row or a fibre take longer each.
-enum { FIBRE_DISTANCE = 4, ROW_DISTANCE = 8, ELEMENT_DISTANCE = 128 };
+enum { FIBRE_DISTANCE = 4, ROW_DISTANCE = 8, ELEMENT_DISTANCE = 128, SHORT_ROW = 24 };
 
 /// How much of a gathered fibre is fetched, after which the processor follows by itself.
 enum { FIBRE_ENTRIES = 24 };
@@ -18,6 +18,7 @@ typedef struct {
   Builder *b;
   MlirOperation load; ///< Of the entry's coordinate.
   MlirValue coordinate;
+  MlirValue end; ///< Of the loop's positions.
 } Lookahead;
 
 static bool is_index_arithmetic(MlirOperation op) {
@@ -57,12 +58,32 @@ static MlirValue load_within(Builder *b, MlirValue array, MlirValue position) {
                     VALUES(array, position));
 }
 
-static MlirValue later_coordinate(const Lookahead *ahead, int distance) {
+static MlirValue extent_of(Builder *b, MlirValue array, int mode) {
+  return mlir_value(b, "memref.dim", mlir_index_type(b), VALUES(array, mlir_index(b, mode)));
+}
+
+static void before_load(const Lookahead *ahead) {
+  ahead->b->at = (InsertionPoint){mlirOperationGetBlock(ahead->load), ahead->load};
+}
+
+/// The distance shrinks for the last fibres, which takes nothing at each entry.
+static MlirValue later_coordinate(const Lookahead *ahead, MlirValue distance) {
   Builder *b = ahead->b;
-  b->at = (InsertionPoint){mlirOperationGetBlock(ahead->load), ahead->load};
-  MlirValue position = mlirOperationGetOperand(ahead->load, 1);
-  return load_within(b, mlirOperationGetOperand(ahead->load, 0),
-                     mlir_add(b, position, mlir_index(b, distance)));
+  MlirValue array = mlirOperationGetOperand(ahead->load, 0);
+  MlirValue end = mlir_cast(b, "arith.index_cast", ahead->end, mlir_index_type(b));
+  distance = mlir_binary(b, "arith.minui", distance, mlir_sub(b, extent_of(b, array, 0), end));
+  return mlir_value(b, "memref.load", mlirValueGetType(ahead->coordinate),
+                    VALUES(array, mlir_add(b, mlirOperationGetOperand(ahead->load, 1), distance)));
+}
+
+/// Short rows pass quickly, so more of them must be under way.
+static MlirValue row_distance(const Lookahead *ahead, MlirValue array, int last_mode) {
+  Builder *b = ahead->b;
+  MlirValue distance = mlir_index(b, ROW_DISTANCE);
+  if (!mlirValueIsABlockArgument(array)) // It may not exist yet.
+    return distance;
+  MlirValue shortfall = mlir_sub(b, mlir_index(b, SHORT_ROW), extent_of(b, array, last_mode));
+  return mlir_add(b, distance, mlir_max(b, mlir_index(b, 0), mlir_add(b, shortfall, shortfall)));
 }
 
 static void add_prefetch(Builder *b, Values place) {
@@ -84,8 +105,11 @@ static MlirWalkResult prefetch_gather(MlirOperation op, void *state) {
   // More than a row at each entry is a stream, which the processor follows by itself.
   if (gathered == operands.count || gathered + 2 < operands.count)
     return MlirWalkResultAdvance;
+  before_load(ahead);
   MlirValue later =
-      later_coordinate(ahead, gathered + 1 < operands.count ? ROW_DISTANCE : ELEMENT_DISTANCE);
+      later_coordinate(ahead, gathered + 1 < operands.count
+                                  ? row_distance(ahead, operands.items[0], operands.count - 2)
+                                  : mlir_index(b, ELEMENT_DISTANCE));
   b->at = (InsertionPoint){mlirOperationGetBlock(op), op};
   MlirValue *moved = ARENA_ARRAY(&b->arena, MlirValue, operands.count);
   for (int k = 0; k < operands.count; k++)
@@ -127,7 +151,8 @@ static MlirWalkResult prefetch_fibre(MlirOperation loop, void *state) {
   MlirOperation start = runs_over_entries(loop) ? fibre_start(loop) : (MlirOperation){NULL};
   if (!start.ptr || !follows(ahead, mlirOperationGetOperand(start, 1), 0))
     return MlirWalkResultAdvance;
-  MlirValue later = later_coordinate(ahead, FIBRE_DISTANCE);
+  before_load(ahead);
+  MlirValue later = later_coordinate(ahead, mlir_index(b, FIBRE_DISTANCE));
   b->at = (InsertionPoint){mlirOperationGetBlock(start), start};
   MlirValue first = load_within(b, mlirOperationGetOperand(start, 0),
                                 recompute(ahead, mlirOperationGetOperand(start, 1), later));
@@ -147,7 +172,8 @@ static MlirWalkResult visit_loop(MlirOperation loop, void *builder) {
   MLIR_EACH_OP(op, mlir_body(loop, 0)) {
     if (streamed_bytes(op, loop) != sizeof(uint32_t))
       continue;
-    Lookahead ahead = {builder, op, mlirOperationGetResult(op, 0)};
+    Lookahead ahead = {builder, op, mlirOperationGetResult(op, 0),
+                       mlirOperationGetOperand(loop, 1)};
     if (!mlirTypeIsAInteger(mlirValueGetType(ahead.coordinate))) // No value has 32-bit integers.
       continue;
     mlirOperationWalk(loop, prefetch_gather, &ahead, MlirWalkPreOrder);

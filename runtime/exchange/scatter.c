@@ -86,7 +86,7 @@ static Cartesian stored_grid(Arena *arena, const Workload *workload, Division ro
 
 // A counting sort, which keeps each cell's entries in the order in which they were stored.
 static bool sort_by_cell(const Cartesian *grid, Entries *entries, int64_t *starts) {
-  int *cells = malloc(((size_t)entries->count + 1) * sizeof *cells);
+  int *cells = calloc((size_t)entries->count + 1, sizeof *cells);
   Entries sorted = {.type = entries->type, .rank = entries->rank};
   if (!cells || !keys_grow(&sorted, entries->count)) {
     free(cells);

@@ -380,12 +380,14 @@ static Version *open_input(stag_context *context, const char *path, const stag_p
   options.budget = reader_budget(context);
   options.folder = spill_folder(context->pool.spill);
   Histogram histogram = {0};
+  double opened = seconds_now();
   if (input_open_with(path, declared, expected, &options, &file, &problem) &&
       version_check_shape(context, slot, input_shape(file), &problem) &&
       (!slot->format || count_entries(context, file, slot, &histogram, &problem)))
     verdict.view = file_hash(file, declared->rank, &histogram);
   else
     context_note_failure(context, STAG_FAILED, &problem);
+  context->plan_started += seconds_now() - opened; // Reading a file is not planning.
   if (agree_now(context, &verdict) == STAG_OK && verdict.views_differ) {
     problem_set(&problem, "%s: the ranks see different files", path);
     context_refuse(context, STAG_FAILED, &problem);
