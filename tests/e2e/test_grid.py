@@ -96,14 +96,14 @@ def uniform(rng, shape, entries):
     return [rng.integers(size, size=entries) for size in shape]
 
 
-def sweep(stag, rng, x, *options, steps=2, rank=3):
+def sweep(stag, rng, x, *options, steps=2, rank=3, flags=()):
     """Runs SWEEP, checks a real run's factors, and returns the statistics."""
     factors = [rng.normal(size=(size, rank)) for size in x.shape]
     inputs = {"X": x.path, "B0": factors[1], "C0": factors[2], "steps": steps}
     if options[0].startswith("--simulate"):
         inputs |= {name: x.path.with_name(f"{name}.npy") for name in "ABC"}
         return stag(SWEEP).run("--threads=1", *options, stats=True, outputs=[], **inputs).stats
-    result = stag(SWEEP).run("--threads=1", *options, stats=True, **inputs)
+    result = stag(SWEEP, *flags).run("--threads=1", *options, stats=True, **inputs)
     for mode in list(range(3)) * steps:
         factors[mode] = np.tanh(x.contract(mode, factors))
     for name, factor in zip("ABC", factors, strict=True):
@@ -132,6 +132,15 @@ def test_a_sweep_gives_the_same_factors_on_any_ranks(stag, rng, tmp_path, option
         stag, rng, Tensor(tmp_path, rng, shape, uniform(rng, shape, 12000)), *options.split()
     )
     assert len(stats["grids"]) == (stats["ranks"] > 1)
+
+
+@pytest.mark.parametrize("options", ["--recover --drill=1:14", "--memory=2M", "--device=gpu"])
+def test_a_grid_works_after_a_death_in_little_memory_and_on_gpus(stag, rng, tmp_path, gpu, options):
+    shape = (900, 700, 400)
+    x = Tensor(tmp_path, rng, shape, uniform(rng, shape, 8000))
+    flags = ["--target=cuda"] if "gpu" in options else []
+    stats = sweep(stag, rng, x, "--ranks=4", *options.split(), steps=3, flags=flags)
+    assert stats["rows_exchanged"] > 0
 
 
 def test_only_touched_rows_travel_and_entries_move_once(stag, rng, tmp_path):
