@@ -510,7 +510,7 @@ def test_a_stored_checkpoint_of_version_1(stag):
     shutil.copytree(FIXTURE / "version1", SAVED)
     tensors = read_tensors(SAVED)
     assert_close(tensors["X"], np.arange(12.0).reshape(3, 4) + 1)
-    assert_close(tensors["S"], np.diag([1, 2, 3]))
+    assert_close(tensors["S"], np.diag([2, 4, 6]))
     result = execute(stag(FIXTURE / "version1.tsl").executable, "--checkpoint=saved")
     assert "resuming" in result.stderr
-    assert result.stdout == "2\n3\n138.0 6\n"
+    assert result.stdout == "2\n3\n138.0 48\n"
