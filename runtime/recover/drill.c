@@ -11,8 +11,8 @@ static int64_t take_number(const char **text) {
   return number;
 }
 
-bool drill_read(const stag_context *context, int64_t *point, Problem *problem) {
-  *point = 0;
+bool drill_read(const stag_context *context, Drill *drill, Problem *problem) {
+  int turn = 0;
   for (const char *text = context->options->drill; text; text = *text ? text + 1 : NULL) {
     int64_t rank = take_number(&text);
     bool paired = rank >= 0 && *text == ':';
@@ -23,12 +23,15 @@ bool drill_read(const stag_context *context, int64_t *point, Problem *problem) {
           problem, "--drill takes RANK:COUNT,... with ranks below %d and counts from 1, not '%s'",
           context->ranks, context->options->drill);
     if (rank == context->rank)
-      *point = count;
+      *drill = (Drill){turn, count};
+    turn++;
   }
   return true;
 }
 
-void drill_die(stag_context *context) {
+void drill_count(stag_context *context, Drill *drill) {
+  if (transport_launched(context->transport) - context->ranks < drill->turn || --drill->points != 0)
+    return;
   executor_wait(context->executor, NULL);
   raise(SIGKILL);
 }

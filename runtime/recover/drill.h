@@ -4,8 +4,13 @@
 
 #include "runtime/context.h"
 
-/// Sets `point` to the count of safe points at which this rank dies, or to 0.
-bool drill_read(const stag_context *context, int64_t *point, Problem *problem);
+/// This rank's part. A zeroed one never dies.
+typedef struct {
+  int turn;       ///< How many ranks are lost before it starts counting.
+  int64_t points; ///< Still to pass.
+} Drill;
 
-/// Finishes the rank's work so far, and dies as if it had been killed.
-void drill_die(stag_context *context);
+bool drill_read(const stag_context *context, Drill *drill, Problem *problem);
+
+/// For each safe point. At its last, the rank finishes its work so far and dies as if killed.
+void drill_count(stag_context *context, Drill *drill);

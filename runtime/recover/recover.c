@@ -21,14 +21,14 @@ struct Recovery {
   uint64_t *inputs; ///< For each port, what its file was like when first opened, or 0.
   int64_t *tasks;   ///< For each rank that was launched, in earlier attempts.
   int64_t recomputed;
-  int64_t points_to_drill;
+  Drill drill;
   bool frontier_wanted;
   bool *mourned; ///< For each of those ranks, whether the user has been told.
 };
 
 stag_status recovery_start(stag_context *context, Problem *problem) {
   const Options *options = context->options;
-  int64_t drill = 0;
+  Drill drill = {0};
   if (!drill_read(context, &drill, problem))
     return STAG_USAGE;
   if (!options->recover || !context->transport)
@@ -41,7 +41,7 @@ stag_status recovery_start(stag_context *context, Problem *problem) {
       must_allocate((size_t)context->program->signature.port_count + 1, sizeof(uint64_t));
   recovery->tasks = must_allocate((size_t)context->ranks, sizeof(int64_t));
   recovery->mourned = must_allocate((size_t)context->ranks, sizeof(bool));
-  recovery->points_to_drill = drill;
+  recovery->drill = drill;
   context->recovery = recovery;
   return STAG_OK;
 }
@@ -204,8 +204,8 @@ bool recovery_goes_on(stag_context *context, Failure *failure, bool *reported) {
 
 void recovery_mark_point(stag_context *context, int point, const void *state) {
   Lineage *lineage = context->lineage;
-  if (context->recovery && --context->recovery->points_to_drill == 0)
-    drill_die(context);
+  if (context->recovery)
+    drill_count(context, &context->recovery->drill);
   if (lineage && lineage->deeds[lineage->count - 1].kind != DEED_POINT)
     lineage_add_point(lineage, context, point, state);
 }

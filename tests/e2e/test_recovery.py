@@ -48,11 +48,11 @@ def test_kills_at_random_moments(tmp_path):
 @pytest.mark.parametrize(
     ("name", "drill"),
     [
-        ("chain", "0:30,2:60"),
-        ("stencil", "1:45,0:200"),
-        ("sparse", "3:30,1:90"),
-        ("delicate", "0:50,1:130"),
-        ("saving", "0:5,3:8"),
+        ("chain", "0:30,1:12"),
+        ("stencil", "1:45,0:60"),
+        ("sparse", "3:30,1:10"),
+        ("delicate", "0:50,1:60"),
+        ("saving", "0:5,3:2"),
     ],
 )
 def test_two_deaths_in_turn_lose_nothing(trials, name, drill):
@@ -70,7 +70,7 @@ def test_chain_equals_numpy_when_one_rank_is_left(trials):
     c = a
     for _ in range(24):
         c = c @ b / SIZE + 0.5 * a.T
-    outcome = trial.run(3, "--recover", "--drill=0:20,1:50")
+    outcome = trial.run(3, "--recover", "--drill=0:20,1:12")
     assert outcome.stats["ranks_lost"] == 2
     assert_close(outcome.outputs["C"], c)
 
@@ -141,7 +141,7 @@ def test_losing_a_block_and_its_replica_starts_again(trials):
 
 def test_losing_every_rank_is_an_error(trials):
     trial, _ = trials("chain")
-    outcome = trial.run(2, "--recover", "--drill=0:10,1:10")
+    outcome = trial.run(2, "--recover", "--drill=0:10,1:1")
     assert outcome.status == 1
     assert "error:" in outcome.stderr
     assert outcome.outputs == {}
@@ -196,7 +196,7 @@ def test_sparse_formats_and_outputs(stag, rng, tmp_path):
         output S;
     """)
     g = scipy.sparse.random_array((200, 200), density=0.05, rng=rng).tocsr()
-    layout = "--ranks=4 --block=50 --recover --drill=1:6,0:12"
+    layout = "--ranks=4 --block=50 --recover --drill=1:6,0:1"
     result = program.run(layout, f"S={tmp_path}/s.npz", outputs=[], G=g)
     assert result.stderr.count("going on") == 2
     saved = scipy.sparse.load_npz(tmp_path / "s.npz").toarray()
@@ -205,7 +205,7 @@ def test_sparse_formats_and_outputs(stag, rng, tmp_path):
 
 def test_blocks_on_a_gpu(trials, gpu):
     trial, expected = trials("chain", "--target=cuda", size=24, steps=8)
-    outcome = trial.run(3, "--recover", "--device=gpu", "--block=8", "--drill=0:9,2:20")
+    outcome = trial.run(3, "--recover", "--device=gpu", "--block=8", "--drill=0:9,2:5")
     assert_same(outcome, expected)
     assert outcome.stats["ranks_lost"] == 2
     assert outcome.stats["device_tasks"] > 0
@@ -250,7 +250,7 @@ def test_under_the_launcher_itself(trials):
     assert outcome.stats["ranks_lost"] == 1
 
 
-@pytest.mark.parametrize(("name", "drill"), [("chain", "0:30,2:60"), ("sparse", "3:30,1:90")])
+@pytest.mark.parametrize(("name", "drill"), [("chain", "0:30,1:12"), ("sparse", "3:30,1:10")])
 def test_open_mpi_5_over_tcp(trials, monkeypatch, name, drill):
     if not (OPEN_MPI_5 / "bin/mpirun").exists():
         pytest.skip(f"there is no Open MPI 5 in {OPEN_MPI_5}")

@@ -135,7 +135,7 @@ def plan_layouts(random, sizes, stage, round_):
     if stage == "deaths":
         count = random.randint(2, 5)
         victims = random.sample(range(count), min(count - 1, random.choice([1, 2, 2, 3])))
-        drill = ",".join(f"{rank}:{random.randint(2, 12 * k)}" for k, rank in enumerate(victims, 1))
+        drill = ",".join(f"{rank}:{random.randint(1, 10)}" for rank in victims)
         return [f"--block={random.choice(blocks)} --ranks={count} --recover --drill={drill}"]
     if round_ > 0:
         return ["", threads]
