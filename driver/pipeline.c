@@ -165,10 +165,10 @@ Status pipeline_print(const Job *job, const char *output) {
   const Command *command = job->command;
   Stages stages = {0};
   Problem problem;
-  // Only planning a GPU's kernels shows which statements stay on the CPU.
-  bool kernels = command->action == ACTION_EMIT || command->kernels || command->tile ||
-                 command->save_temps ||
-                 (command->action == ACTION_EXPLAIN && command->target != TARGET_CPU);
+  // Only planning the kernels shows which are factored, and which statements stay on the CPU.
+  bool kernels =
+      command->action == ACTION_EMIT || command->kernels || command->tile || command->save_temps ||
+      (command->action == ACTION_EXPLAIN && (command->target != TARGET_CPU || !command->after));
   Status status = run_stages(job, kernels, &stages);
   if (status == STATUS_OK && !file_generate(output, print_text, &stages, &problem))
     status = report(job->errors, STATUS_FAILED, &problem);
