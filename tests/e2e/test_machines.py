@@ -60,8 +60,9 @@ def test_rates_give_the_predicted_time(stag, tmp_path):
 def test_a_nodes_memory_limits_a_simulation(stag, tmp_path):
     option = machine(tmp_path, node={"ranks": 2, "memory": 2**28})
     inputs = factors(tmp_path, 4096, 4096, 4096)
-    assert "of 256 MiB in use" in simulate(stag(PRODUCT), 4, option, status=1, **inputs).stderr
-    simulate(stag(PRODUCT), 4, option, "--ranks-per-node=1", **inputs)
+    assert simulate(stag(PRODUCT), 4, option, **inputs).stats["spilled_bytes"] > 0
+    roomy = simulate(stag(PRODUCT), 4, option, "--ranks-per-node=1", **inputs)
+    assert roomy.stats["spilled_bytes"] == 0
 
 
 def test_the_dgx_description_uses_gpus_if_the_program_can(stag, tmp_path):
