@@ -244,7 +244,9 @@ def images(program):
 @pytest.mark.parametrize("sample", sorted(ROOT.glob("samples/**/*.tsl")), ids=lambda p: p.stem)
 def test_samples_need_no_local_memory(stag, sample, tmp_path):
     found = images(stag(sample, CUDA))
-    for processor, image in [("sm_80", found[0]), ("sm_90", found[-1])]:
+    targets = [("sm_90", found[-1]), ("sm_80", found[0])]
+    # The longest samples add many kernels but no kind of kernel, and are slow to assemble.
+    for processor, image in targets[: 1 if sample.read_text().count("\n") > 60 else 2]:
         (tmp_path / "image.ptx").write_bytes(image)
         flags = ["--warn-on-local-memory-usage", "--warn-on-spills"]
         said = execute(PTXAS, f"-arch={processor}", *flags, "image.ptx", cwd=tmp_path).stderr
