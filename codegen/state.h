@@ -13,5 +13,6 @@ struct Codegen {
   uint64_t origin; ///< See listing_origin(). 0 until it is needed.
 };
 
-/// Lowers a copy of the kernels for the CPU, through the pass called `last` if given. Null on failure.
+/// Lowers a copy of the kernels for the CPU, through the pass called `last` if given. Null on
+/// failure.
 MlirModule codegen_lowered(const Codegen *codegen, const char *last, Problem *problem);
