@@ -3,6 +3,7 @@
 #include "ir/loop/build.h"
 #include "ir/loop/fold.h"
 
+#include <assert.h>
 #include <string.h>
 
 bool ir_expr_equal(const IrExpr *a, const IrExpr *b) {
@@ -80,6 +81,7 @@ static const void *replace(const Mapper *mapper, const void *original, const voi
                            int k, const void *item, size_t size) {
   if (memcmp((const char *)items + (k * size), item, size) == 0)
     return items;
+  assert(mapper->module && "a visitor changes nothing");
   char *copy =
       items == original ? arena_copy(&mapper->module->arena, items, count, size) : (char *)items;
   memcpy(copy + (k * size), item, size);
