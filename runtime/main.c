@@ -35,7 +35,7 @@ static void remove_draft_and_die(int signal_number) {
   const char *draft = unfinished_draft;
   if (draft)
     unlink(draft);
-  terminal_erase();
+  terminal_erase(); // NOLINT(bugprone-signal-handler): it only writes.
   signal(signal_number, SIG_DFL);
   raise(signal_number);
 }

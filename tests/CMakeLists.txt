@@ -55,8 +55,11 @@ function(stag_test label name)
                   PYTHONPYCACHEPREFIX=${CMAKE_CURRENT_BINARY_DIR}/pycache
                   OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo
                   STAG_MPI=$<BOOL:${STAG_MPI}>)
-  if(STAG_SANITIZE) # Open MPI leaks from modules that it unloads, which no suppression can name.
-    list(APPEND environment OMPI_MCA_mca_base_env_list=LSAN_OPTIONS=detect_leaks=0)
+  if(STAG_SANITIZE)
+    # Open MPI leaks from modules that it unloads, which no suppression can name. GCC 12's leak
+    # checker misreads the thread-local storage of libraries that are opened late, and crashes.
+    list(APPEND environment OMPI_MCA_mca_base_env_list=LSAN_OPTIONS=detect_leaks=0
+                            ASAN_OPTIONS=intercept_tls_get_addr=0)
   endif()
   set_tests_properties(${label}/${name} PROPERTIES LABELS ${label} TIMEOUT 600
                                                    ENVIRONMENT "${environment}")
