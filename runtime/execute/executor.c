@@ -555,4 +555,7 @@ void executor_run(Executor *executor, void (*host)(void *state), void *state) {
   }
   // The region's end orders the workers before what follows, but ThreadSanitizer cannot see that.
   (void)atomic_load_explicit(&executor->changes, memory_order_acquire);
+#ifdef __SANITIZE_THREAD__
+  omp_pause_resource_all(omp_pause_soft); // Nor can it see a later region wake the same threads.
+#endif
 }

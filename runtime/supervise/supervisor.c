@@ -209,7 +209,8 @@ static bool judge(const Hearing *hearing, const Options *options, int launcher, 
   fputs(hearing->end.text, stderr);
   *status = hearing->end.status;
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-  if (*status == 0 && launcher < SIGNALLED && !options->recover)
+  if (*status == 0 && launcher < SIGNALLED && !options->recover &&
+      seconds_now() < hearing->ended_at + LEAVING_SECONDS)
     *status = launcher; // A sanitizer gives its verdict as a rank exits.
 #endif
   return true;
