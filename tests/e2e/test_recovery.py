@@ -98,7 +98,7 @@ def test_only_what_was_lost_is_computed_again(stag):
 
 def test_memory_stays_flat(trials):
     peaks = []
-    for steps in (100, 400):
+    for steps in (100, 1200):
         trial, _ = trials("chain", size=200, steps=steps)
         stats = trial.run(2, "--recover").stats
         assert stats["recomputed_tasks"] == 0
@@ -109,7 +109,7 @@ def test_memory_stays_flat(trials):
 
 
 def test_a_frozen_rank_is_given_up(trials):
-    trial, expected = trials("chain", steps=1500)
+    trial, expected = trials("chain", steps=5000)
     freeze = Fault([1], after="step 2 ", number=signal.SIGSTOP)
     outcome = trial.run(3, "--recover", "--patience=3", faults=[freeze])
     assert_same(outcome, expected)
@@ -133,7 +133,7 @@ def test_a_death_before_the_ranks_have_met(trials):
 
 
 def test_losing_a_block_and_its_replica_starts_again(trials):
-    trial, expected = trials("chain", steps=1500)
+    trial, expected = trials("chain", steps=5000)
     outcome = trial.run(3, "--recover", "--block=32", faults=[Fault([0, 1], after="step 900 ")])
     assert_same(outcome, expected)
     assert "starting again" in outcome.stderr
@@ -177,7 +177,7 @@ def test_an_output_may_replace_its_input(stag, tmp_path):
 
 
 def test_an_input_that_has_changed_is_not_read_again(stag):
-    trial = Trial(stag(PROGRAMS / "chain.tsl"), **make_inputs("chain", SIZE), steps=1500)
+    trial = Trial(stag(PROGRAMS / "chain.tsl"), **make_inputs("chain", SIZE), steps=5000)
     other = trial.folder / "other.npy"
     np.save(other, np.zeros((SIZE, SIZE)))
     fault = Fault([1], after="step 2 ", action=lambda: other.replace(trial.folder / "B.npy"))
