@@ -1,7 +1,7 @@
 #include "runtime/recover/recover.h"
 
-#include "io/draft.h"
 #include "runtime/checkpoint/checkpoint.h"
+#include "runtime/drafts.h"
 #include "runtime/keep/keep.h"
 #include "runtime/plan/agree.h"
 #include "runtime/recover/drill.h"
@@ -71,23 +71,14 @@ static bool follows_loss(const stag_context *context) {
   return context->recovery && context->ranks < transport_launched(context->transport);
 }
 
-static void remove_draft(const stag_context *context, const char *path) {
-  char *name = path ? draft_name(path, context->token) : NULL;
-  if (name)
-    unlink(name);
-  free(name);
-}
-
 // Every rank that is left has stopped writing by now.
 static void remove_drafts(const stag_context *context) {
-  const stag_signature *signature = &context->program->signature;
-  const Options *options = context->options;
-  for (int p = 0; p < signature->port_count; p++)
-    if (signature->ports[p].kind == STAG_OUTPUT)
-      remove_draft(context, options->words[p]);
-  remove_draft(context, options->stats);
-  remove_draft(context, options->plan);
-  remove_draft(context, options->trace);
+  Arena arena = {0};
+  const char **drafts =
+      drafts_list(&arena, &context->program->signature, context->options, context->token);
+  for (; *drafts; drafts++)
+    unlink(*drafts);
+  arena_free(&arena);
 }
 
 stag_status recovery_convene(stag_context *context) {

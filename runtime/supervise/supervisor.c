@@ -1,6 +1,6 @@
 #include "runtime/supervise/supervisor.h"
 
-#include "io/draft.h"
+#include "runtime/drafts.h"
 #include "runtime/execute/executor.h"
 #include "runtime/launcher.h"
 #include "runtime/resources.h"
@@ -216,24 +216,6 @@ static bool judge(const Hearing *hearing, const Options *options, int launcher, 
   return true;
 }
 
-// A rank that is killed cannot remove its draft, but the run's token decides the names.
-static const char **list_drafts(Arena *arena, const stag_signature *signature,
-                                const Options *options, uint64_t token) {
-  const char *reports[] = {options->stats, options->plan, options->trace};
-  int count = signature->port_count + (int)(sizeof reports / sizeof *reports);
-  const char **drafts = ARENA_ARRAY(arena, const char *, count + 1);
-  for (int k = 0, listed = 0; k < count; k++) {
-    bool port = k < signature->port_count;
-    const char *path = port ? options->words[k] : reports[k - signature->port_count];
-    if (!path || (port && signature->ports[k].kind != STAG_OUTPUT))
-      continue;
-    char *name = draft_name(path, token);
-    drafts[listed++] = arena_format(arena, "%s", name);
-    free(name);
-  }
-  return drafts;
-}
-
 static int attend_launch(const WardenPlan *plan, Hearing *hearing, uint64_t token) {
   open_orders = warden.orders;
   forward_signals(plan->saves);
@@ -246,7 +228,7 @@ bool supervisor_run(const stag_signature *signature, const Options *options, cha
   uint64_t token = resources_survey().token | 1;
   const char *word = arena_format(&arena, WORD "%" PRIx64 ",%s", token, argv[0]);
   WardenPlan plan = {.command = launcher_command(&arena, options, word, argv, problem),
-                     .drafts = list_drafts(&arena, signature, options, token),
+                     .drafts = drafts_list(&arena, signature, options, token),
                      .saves = options->checkpoint != NULL,
                      .tolerated = options->recover && launcher_is_local() ? options->ranks : 0};
   Hearing hearing = {0};
